@@ -1,0 +1,11 @@
+find_package(hwy REQUIRED)
+
+gradwire_library(kernels
+  SOURCES
+    simd_target.cc
+  DEPS gradwire_tensor hwy::hwy)
+# SSSE3 adds nothing over its neighbours, and kernels keep vectors in arrays, which SVE's cannot be.
+target_compile_definitions(gradwire_kernels PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# Kernels say where they fuse a multiply and an add, so results do not depend on the compiler.
+target_compile_options(gradwire_kernels PRIVATE -ffp-contract=off -fno-math-errno)

@@ -1,0 +1,112 @@
+// A model's structure, generic in its shapes and independent of any file format.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "engine/graph/tensor_spec.h"
+#include "engine/program/builder.h"
+#include "engine/tensor/tensor.h"
+
+namespace gradwire {
+
+// What a node sees when the graph is specialised on the shapes of one call.
+struct NodeInputs {
+  Builder& builder;
+  Values values;              // One for each of Node::inputs; absent where the name is empty.
+  std::vector<Tensor> known;  // Likewise: the contents of those in Node::known_inputs.
+
+  bool has(size_t index) const { return index < values.size() && values[index]; }
+  Value operator[](size_t index) const { return values[index]; }
+};
+
+struct Node {
+  std::string label;                 // For messages: "node 'fc1' (Gemm)".
+  std::vector<std::string> inputs;   // An empty name is an optional input left out.
+  std::vector<std::string> outputs;  // Likewise.
+
+  // The positions of inputs whose contents decide a shape, such as Reshape's second. If one comes
+  // from the call's data, and not just from shapes and constants, the graph is cut before this
+  // node.
+  std::vector<int> known_inputs;
+  // True if the outputs depend on the types of the inputs alone, as those of Shape do.
+  bool reads_only_types = false;
+
+  // Emits the node's primitives and returns a value for each named output. It reports errors to
+  // the builder, and may be called from several threads at once.
+  std::function<Values(const NodeInputs&)> lower;
+};
+
+struct WeightSpec {
+  std::string name;
+  TensorType type;
+  bool trainable = false;  // Whether Train updates it when the caller names no weights.
+};
+
+struct GraphDefinition {
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+  std::vector<WeightSpec> weights;     // Run-time inputs, whose values belong to a Model.
+  std::vector<NamedTensor> constants;  // Compiled in.
+  std::vector<Node> nodes;             // In any order.
+};
+
+// The position of a named tensor among all those of its graph.
+using TensorId = int32_t;
+inline constexpr TensorId kNoTensor = -1;
+
+// Immutable and thread-safe. The versions that training makes of a model all share one Graph.
+class Graph {
+ public:
+  // Refuses a name defined twice or never, a cycle, and a node whose operands fit no input shapes.
+  static absl::StatusOr<std::shared_ptr<const Graph>> Create(GraphDefinition definition);
+
+  uint64_t id() const { return id_; }
+  const std::vector<TensorSpec>& inputs() const { return definition_.inputs; }
+  const std::vector<TensorSpec>& outputs() const { return definition_.outputs; }
+  const std::vector<WeightSpec>& weights() const { return definition_.weights; }
+  const std::vector<NamedTensor>& constants() const { return definition_.constants; }
+  // Each after the nodes it reads from.
+  const std::vector<Node>& nodes() const { return definition_.nodes; }
+
+  struct TensorInfo {
+    enum class Kind : uint8_t { kInput, kWeight, kConstant, kComputed };
+    std::string name;
+    Kind kind;
+    int index;  // Into inputs(), weights(), constants() or nodes().
+  };
+  TensorId tensor_count() const { return static_cast<TensorId>(tensors_.size()); }
+  const TensorInfo& tensor(TensorId id) const { return tensors_[id]; }
+  // kNoTensor if there is none of that name.
+  TensorId Find(absl::string_view name) const;
+
+  // Null if there is no input of that name.
+  const TensorSpec* FindInput(absl::string_view name) const;
+  // The weight's position in weights(), or NOT_FOUND with the names there are.
+  absl::StatusOr<int> WeightIndex(absl::string_view name) const;
+
+ private:
+  explicit Graph(GraphDefinition definition);
+  absl::Status IndexTensors();
+  absl::Status SortNodes();
+
+  uint64_t id_;
+  GraphDefinition definition_;
+  std::vector<TensorInfo> tensors_;
+  absl::flat_hash_map<std::string, TensorId> ids_;
+};
+
+// A graph with values for its weights. Copies share both.
+struct Model {
+  std::shared_ptr<const Graph> graph;
+  std::vector<Tensor> weights;  // In the order of graph->weights(), and sealed (see Buffer::Seal).
+};
+
+}  // namespace gradwire

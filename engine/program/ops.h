@@ -1,0 +1,90 @@
+// Typed, checked ways to add primitives to a program. A wrong dtype, shape or axis fails the
+// Builder. Axes may be negative, counting from the end.
+//
+// A message gives only the sizes that clash, not whole shapes: a fault that does not depend on the
+// batch size then reads the same at every batch size, which is how one is found ahead of any call.
+#pragma once
+
+#include <cstdint>
+
+#include "engine/program/builder.h"
+
+namespace gradwire {
+
+// Element-wise: any primitive of GRADWIRE_ELEMENTWISE_OPS but Cast.
+Value Apply(Op op, ValueSpan operands);
+Value Cast(Value x, DType dtype);
+
+// A scalar of the dtype of `like`.
+inline Value ScalarLike(Value like, double value) {
+  return like.builder().Scalar(like.dtype(), value);
+}
+
+#define GRADWIRE_BINARY(function, op)                                                \
+  inline Value function(Value a, Value b) { return Apply(op, {a, b}); }              \
+  inline Value function(Value a, double b) { return function(a, ScalarLike(a, b)); } \
+  inline Value function(double a, Value b) { return function(ScalarLike(b, a), b); }
+GRADWIRE_BINARY(operator+, Op::kAdd)
+GRADWIRE_BINARY(operator-, Op::kSub)
+GRADWIRE_BINARY(operator*, Op::kMul)
+GRADWIRE_BINARY(operator/, Op::kDiv)
+GRADWIRE_BINARY(ZeroMul, Op::kZeroMul)
+GRADWIRE_BINARY(Pow, Op::kPow)
+GRADWIRE_BINARY(Min, Op::kMin)
+GRADWIRE_BINARY(Max, Op::kMax)
+GRADWIRE_BINARY(Equal, Op::kEqual)
+GRADWIRE_BINARY(Less, Op::kLess)
+GRADWIRE_BINARY(LessEqual, Op::kLessEqual)
+#undef GRADWIRE_BINARY
+
+inline Value operator-(Value x) { return Apply(Op::kNeg, {x}); }
+inline Value Sqrt(Value x) { return Apply(Op::kSqrt, {x}); }
+inline Value Exp(Value x) { return Apply(Op::kExp, {x}); }
+inline Value Log(Value x) { return Apply(Op::kLog, {x}); }
+inline Value Sigmoid(Value x) { return Apply(Op::kSigmoid, {x}); }
+inline Value Select(Value condition, Value a, Value b) {
+  return Apply(Op::kSelect, {condition, a, b});
+}
+
+// Shapes and indexing.
+
+// `axis` as a position in [0, rank). Out of range, it fails the builder and gives 0.
+int NormalizeAxis(Builder& builder, int64_t axis, int rank);
+
+Value Full(Builder& builder, const TensorType& type, double value);
+Value Reshape(Value x, DimSpan shape);
+Value BroadcastTo(Value x, DimSpan shape);
+Value Transpose(Value x, DimSpan permutation);
+// The `count` elements start, start + step, ... of one axis, which must all be in range.
+Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
+Value Concat(ValueSpan parts, int64_t axis);
+// NumPy's take. An index out of range is an error at run time.
+Value Gather(Value data, Value indices, int64_t axis);
+
+// Reductions. The reduced axes stay, with size 1; no axes means no reduction.
+
+// `op` is kReduceSum, kReduceMax or kReduceMin.
+Value Reduce(Op op, Value x, DimSpan axes);
+inline Value Sum(Value x, DimSpan axes) { return Reduce(Op::kReduceSum, x, axes); }
+Value Mean(Value x, DimSpan axes);
+Value ArgMax(Value x, int64_t axis);
+// 0, 1, ... rank - 1
+Dims AllAxes(Value x);
+// The adjoint of BroadcastTo.
+Value SumTo(Value x, DimSpan shape);
+
+// The matrix product over the last two axes, after transposing them where asked, with the other
+// axes broadcast. Both operands have at least two axes.
+//
+// In the primitive, either both operands have the same leading axes, or b is one matrix and a is
+// not transposed.
+Value MatMul(Value a, Value b, bool transpose_a = false, bool transpose_b = false);
+
+Value Softmax(Value x, int64_t axis);
+Value LogSoftmax(Value x, int64_t axis);
+// The loss of each row of `logits`, whose last axis holds the classes. `labels` are integers, in
+// the shape of the other axes, and so is the result. A label outside [0, classes) is an error at
+// run time.
+Value CrossEntropy(Value logits, Value labels);
+
+}  // namespace gradwire

@@ -1,0 +1,54 @@
+// Straight-line SSA over primitives, with static shapes.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "engine/program/op.h"
+#include "engine/tensor/tensor.h"
+
+namespace gradwire {
+
+// The position of an instruction, which also names its one result.
+using ValueId = int32_t;
+
+// Where an instruction came from, such as "node 'fc1' (Gemm)", for errors at run time.
+using Origin = std::shared_ptr<const std::string>;
+
+struct Instruction {
+  Op op = Op::kConstant;
+  TensorType type;
+  absl::InlinedVector<ValueId, 4> operands;
+  Dims attributes;
+  Tensor constant;  // For Op::kConstant.
+  Origin origin;
+};
+
+// Made by a Builder and immutable after that. Operands come before their users, and every
+// instruction but an input is needed by some output.
+struct Program {
+  std::vector<Instruction> instructions;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  uint64_t id = 0;  // Unique in the process: the key to everything derived from this program.
+
+  const Instruction& operator[](ValueId value) const { return instructions[value]; }
+  ValueId size() const { return static_cast<ValueId>(instructions.size()); }
+
+  // Roughly the memory that the program holds.
+  int64_t Footprint() const;
+};
+
+using ProgramPtr = std::shared_ptr<const Program>;
+
+// A number that no other call returns, for ids in cache keys.
+uint64_t NewUniqueId();
+
+// One instruction a line: "%2 = Add %0 %1 : float32[3]".
+std::string ToString(const Program& program);
+
+}  // namespace gradwire

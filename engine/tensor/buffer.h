@@ -1,0 +1,68 @@
+// The memory behind tensors.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+
+namespace gradwire {
+
+inline constexpr int64_t kCacheLine = 64;
+
+// A block of bytes, shared by the tensors that view it. Thread-safe but for the bytes themselves.
+class Buffer {
+  struct Private {};
+
+ public:
+  using Ptr = std::shared_ptr<Buffer>;
+
+  // Uninitialised and aligned to a cache line. Fails with RESOURCE_EXHAUSTED.
+  static absl::StatusOr<Ptr> Allocate(int64_t bytes);
+  // Memory that `owner` keeps alive, or the caller if it is null. It is never written to.
+  static Ptr Borrow(const void* data, std::shared_ptr<const void> owner);
+
+  explicit Buffer(Private /*unused*/) {}
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  std::byte* data() const { return data_; }
+
+  // Promises that the bytes never change again, as those of a published weight do not.
+  void Seal() { sealed_.store(true, std::memory_order_relaxed); }
+  bool sealed() const { return sealed_.load(std::memory_order_relaxed); }
+
+  // Names one way to rearrange a sealed buffer.
+  struct Recipe {
+    const void* maker;
+    const void* source;
+    int64_t rows;
+    int64_t columns;
+    bool operator==(const Recipe&) const = default;
+  };
+
+  // A copy derived from a sealed buffer, such as a packed matrix: made on first use, shared by
+  // every plan and freed with the buffer, so it can be neither stale nor leaked.
+  absl::StatusOr<const std::byte*> Derived(const Recipe& recipe, int64_t bytes,
+                                           absl::FunctionRef<void(std::byte*)> fill);
+
+ private:
+  struct DerivedCopy {
+    Recipe recipe;
+    Ptr buffer;
+    DerivedCopy* next;
+  };
+
+  std::byte* data_ = nullptr;
+  void* allocation_ = nullptr;
+  int64_t large_bytes_ = 0;  // Non-zero for a block that goes back to the pool.
+  std::shared_ptr<const void> owner_;
+  std::atomic<bool> sealed_ = false;
+  std::atomic<DerivedCopy*> derived_ = nullptr;  // Only grows, so readers take no lock.
+};
+
+}  // namespace gradwire
