@@ -59,8 +59,8 @@ double Tensor::DoubleAt(int64_t index) const {
 
 Dims Tensor::ToDims() const {
   return VisitDType(dtype(), [&]<typename T>() {
-    Dims dims;
-    for (const T value : values<T>()) dims.push_back(static_cast<int64_t>(value));
+    Dims dims(size());
+    std::ranges::transform(values<T>(), dims.begin(), [](T x) { return static_cast<int64_t>(x); });
     return dims;
   });
 }
