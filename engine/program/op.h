@@ -33,6 +33,8 @@ namespace gradwire {
   X(Log, 1, kFloats)                                                                              \
   X(Log1p, 1, kFloats)                                                                            \
   X(Erf, 1, kFloats)                                                                              \
+  X(Sin, 1, kFloats)                                                                              \
+  X(Cos, 1, kFloats)                                                                              \
   /* Activations. A slope is the derivative with respect to x. */                                 \
   X(Relu, 1, kFloats)           /* NaN for NaN. */                                                \
   X(LeakyRelu, 2, kFloats)      /* (x, leak): x > 0 ? x : leak * x */                             \

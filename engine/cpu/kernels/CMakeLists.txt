@@ -2,6 +2,10 @@ find_package(hwy REQUIRED)
 
 gradwire_library(kernels
   SOURCES
+    arithmetic.cc
+    cast.cc
+    discrete.cc
+    elementwise.cc
     simd_target.cc
   DEPS gradwire_tensor hwy::hwy)
 # SSSE3 adds nothing over its neighbours, and kernels keep vectors in arrays, which SVE's cannot be.
