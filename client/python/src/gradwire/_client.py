@@ -1,0 +1,247 @@
+"""The calls of a Gradwire server."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradwire import _models, _progress, _results, _train_data, _wire
+from gradwire import _proto as pb
+from gradwire._connection import PIECE_BYTES, Connection
+from gradwire._error import invalid_argument
+from gradwire._results import Gradients, Graph, ServerInfo, Tensors, TrainResult, Version
+from gradwire._tensors import Argument, argument, arguments, decode, encode
+from gradwire._train_options import Loss, Optimizer, Schedule
+
+Inputs = Mapping[str, ArrayLike]
+Names = str | Iterable[str]
+_ClientT = TypeVar("_ClientT", bound="Client")
+
+
+class Client:
+    """A connection to a server, made by the first call. Threads may share it.
+
+    An array must have the dtype that the graph declares; lists and scalars are converted to it.
+    A `version` of None is the latest, and a `timeout` is in seconds. A failed call raises `Error`.
+    `options` are gRPC channel arguments.
+    """
+
+    def __init__(
+        self, address: str = "127.0.0.1:8500", *, options: Mapping[str, int | str] | None = None
+    ) -> None:
+        self._connection = Connection(address, options or {})
+
+    def close(self) -> None:
+        """Cancels the calls in progress and disconnects."""
+        self._connection.close()
+
+    def __enter__(self: _ClientT) -> _ClientT:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def evaluate(
+        self,
+        graph: str,
+        inputs: Inputs,
+        *,
+        outputs: Names | None = None,
+        version: int | None = None,
+        timeout: float | None = None,
+    ) -> Tensors:
+        """Computes the graph's declared outputs, or any of its tensors named in `outputs`."""
+        request = pb.EvaluateRequest(
+            graph=graph, version=version, outputs=_names(outputs), encoding="RAW"
+        )
+        parts = encode(request, inputs=arguments(inputs))
+        reply, tensors = decode(
+            pb.EvaluateResponse, self._connection.call("Evaluate", parts, timeout)
+        )
+        result = Tensors({tensor.name: tensor.to_array() for tensor in tensors["outputs"]})
+        result.version = reply.version
+        return result
+
+    def gradient(
+        self,
+        graph: str,
+        inputs: Inputs,
+        *,
+        of: str | None = None,
+        wrt: Names,
+        cotangent: ArrayLike | None = None,
+        version: int | None = None,
+        timeout: float | None = None,
+    ) -> Gradients:
+        """Computes the tensor `of`, and its gradient for each input or weight in `wrt`.
+
+        `of` may be left out if the graph has one output. If it has more than one element, give a
+        `cotangent` of its shape: the gradients are then those of sum(cotangent * of).
+        """
+        request = pb.GradientRequest(
+            graph=graph, version=version, of=of, wrt=_names(wrt), encoding="RAW"
+        )
+        cotangents = [] if cotangent is None else [argument("cotangent", cotangent)]
+        parts = encode(request, inputs=arguments(inputs), cotangent=cotangents)
+        reply, tensors = decode(
+            pb.GradientResponse, self._connection.call("Gradient", parts, timeout)
+        )
+        result = Gradients({tensor.name: tensor.to_array() for tensor in tensors["gradients"]})
+        result.value = tensors["value"][0].to_array()
+        result.version = reply.version
+        return result
+
+    def train(
+        self,
+        graph: str,
+        data: Inputs | Iterable[Inputs],
+        *,
+        loss: Loss,
+        optimizer: Optimizer | None = None,
+        schedule: Schedule | None = None,
+        epochs: int = 1,
+        batch_size: int | None = None,
+        shuffle: bool = True,
+        seed: int = 0,
+        trainable: Names | None = None,
+        train_each_chunk: bool = False,
+        progress: bool | _progress.Watcher | None = None,
+        timeout: float | None = None,
+    ) -> TrainResult:
+        """Trains the latest version into a new one. An exception or Ctrl-C cancels the call.
+
+        Args:
+            data: The graph's inputs and the loss's target, with a row for each example; or an
+                iterable of such chunks, which is read on another thread.
+            loss: A loss, or the name of a tensor of one element that the graph computes.
+            optimizer: By default `Adam()`.
+            schedule: By default the learning rate is constant.
+            batch_size: By default all the rows are one batch.
+            trainable: The weights to update; by default those that `describe` marks trainable.
+            train_each_chunk: Runs all epochs on each chunk in turn, so that there may be any
+                number. By default the server gathers the chunks into one data set.
+            progress: True shows a bar and False none; by default a terminal gets one after a
+                second. A function is called with each `Progress` instead.
+        """
+        weights = _names(trainable)
+        if weights == []:
+            raise invalid_argument("trainable names no weight; pass None for the default ones")
+        config = pb.TrainConfig(
+            loss=pb.Loss(tensor=loss) if isinstance(loss, str) else loss.to_proto(),
+            optimizer=optimizer.to_proto() if optimizer else None,
+            schedule=schedule.to_proto() if schedule else None,
+            trainable=weights,
+            epochs=epochs,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            seed=seed,
+        )
+        chunks = [arguments(data)] if isinstance(data, Mapping) else map(arguments, data)
+        with _progress.watch(progress, graph) as watcher:
+            # A unary call costs half as much as a stream, which matters for single steps.
+            if isinstance(chunks, list) and _train_data.is_small(chunks[0]) and watcher is None:
+                parts = encode(pb.TrainRequest(graph=graph, config=config), data=chunks[0])
+                reply = pb.TrainResponse.FromString(self._connection.call("Train", parts, timeout))
+            else:
+                setup = pb.StreamTrainRequest.Setup(
+                    graph=graph, config=config, train_each_chunk=train_each_chunk
+                )
+                reply = self._stream_train(setup, chunks, watcher, timeout)
+        return _results.to_train_result(reply)
+
+    def _stream_train(
+        self,
+        setup: pb.StreamTrainRequest.Setup,
+        chunks: Iterable[list[Argument]],
+        watcher: _progress.Watcher | None,
+        timeout: float | None,
+    ) -> pb.TrainResponse:
+        describe = functools.cache(lambda: self.describe(setup.graph, timeout=timeout))
+
+        def requests() -> Iterator[_wire.Parts]:
+            yield encode(pb.StreamTrainRequest(setup=setup))
+            for chunk in chunks:
+                # Where each chunk is trained on apart, splitting one would change the result.
+                pieces = (
+                    [chunk] if setup.train_each_chunk else _train_data.split_rows(chunk, describe)
+                )
+                for piece in pieces:
+                    content = encode(pb.StreamTrainRequest.Chunk(), data=piece)
+                    yield _wire.field(pb.StreamTrainRequest.CHUNK_FIELD_NUMBER, content)
+
+        with self._connection.stream("StreamTrain", requests(), timeout) as replies:
+            for reply in map(pb.StreamTrainResponse.FromString, replies):
+                if watcher is not None and reply.HasField("progress"):
+                    watcher(_results.to_progress(reply.progress))
+        return reply.result
+
+    def put(self, graph: str, model: _models.Model, *, timeout: float | None = None) -> Graph:
+        """Uploads a model as the next version of `graph`, and describes it.
+
+        `model` is an `onnx.ModelProto`, or a path or bytes in ONNX's binary or text form, or the
+        text itself. A path brings along the model's external data files.
+        """
+        content = memoryview(_models.to_onnx(model))
+        number = pb.PutGraphRequest.ONNX_FIELD_NUMBER
+        requests = (
+            encode(pb.PutGraphRequest(graph=graph if start == 0 else None))
+            + _wire.field(number, [content[start : start + PIECE_BYTES]])
+            for start in range(0, max(len(content), 1), PIECE_BYTES)
+        )
+        with self._connection.stream("PutGraph", requests, timeout) as replies:
+            (reply,) = replies
+        return _results.to_graph(pb.Graph.FromString(reply))
+
+    def weights(
+        self,
+        graph: str,
+        names: Names | None = None,
+        *,
+        version: int | None = None,
+        timeout: float | None = None,
+    ) -> Tensors:
+        """Reads all the weights, or those named."""
+        request = pb.ReadWeightsRequest(
+            graph=graph, version=version, names=_names(names), encoding="RAW"
+        )
+        result = Tensors()
+        with self._connection.stream("ReadWeights", [encode(request)], timeout) as replies:
+            for serialised in replies:
+                reply, tensors = decode(pb.ReadWeightsResponse, serialised)
+                result.version = reply.version
+                for name, shape, elements in tensors["piece"]:
+                    if reply.offset == 0:
+                        result[name] = np.empty(shape, elements.dtype)
+                    result[name].ravel()[reply.offset : reply.offset + elements.size] = elements
+        return result
+
+    def describe(
+        self, graph: str, *, version: int | None = None, timeout: float | None = None
+    ) -> Graph:
+        """Gives the inputs, outputs and weights of one version, and lists the other versions."""
+        request = encode(pb.DescribeGraphRequest(graph=graph, version=version))
+        reply = self._connection.call("DescribeGraph", request, timeout)
+        return _results.to_graph(pb.Graph.FromString(reply))
+
+    def list(self, *, timeout: float | None = None) -> dict[str, Version]:
+        """Gives the latest version of each graph, by name."""
+        reply = self._connection.call("ListGraphs", encode(pb.ListGraphsRequest()), timeout)
+        entries = pb.ListGraphsResponse.FromString(reply).graphs
+        return {entry.name: _results.to_version(entry.latest) for entry in entries}
+
+    def delete(self, graph: str, *, timeout: float | None = None) -> None:
+        """Removes a graph with all its versions."""
+        self._connection.call("DeleteGraph", encode(pb.DeleteGraphRequest(graph=graph)), timeout)
+
+    def info(self, *, timeout: float | None = None) -> ServerInfo:
+        """Gives the server's build, devices and limits."""
+        reply = self._connection.call("GetServerInfo", encode(pb.GetServerInfoRequest()), timeout)
+        return _results.to_server_info(pb.ServerInfo.FromString(reply))
+
+
+def _names(names: Names | None) -> list[str] | None:
+    if names is None:
+        return None
+    return [names] if isinstance(names, str) else list(names)

@@ -1,0 +1,131 @@
+"""NumPy arrays to and from the Tensor fields of serialised messages."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import Message
+from numpy.typing import ArrayLike, NDArray
+
+from gradwire import _proto as pb
+from gradwire import _wire
+from gradwire._error import invalid_argument
+
+Array = NDArray[Any]
+MessageT = TypeVar("MessageT", bound=Message)
+
+# By their numbers on the wire, where they are little-endian.
+DTYPES: dict[int, np.dtype[Any]] = {
+    value.number: np.dtype(value.name.lower()).newbyteorder("<")
+    for value in pb.DESCRIPTOR.enum_types_by_name["DType"].values
+    if value.number != 0
+}
+_WIRE_DTYPES = {
+    given: dtype for dtype in DTYPES.values() for given in (dtype, dtype.newbyteorder())
+}
+_RAW = (pb.Tensor.RAW_FIELD_NUMBER,)
+
+# A loop sends and receives the same few names, dtypes and shapes again and again.
+_remember = functools.lru_cache(maxsize=1024)
+
+
+class Argument(NamedTuple):
+    """A tensor to send."""
+
+    name: str
+    array: Array
+    # True for lists and scalars, which have no dtype of their own and take the graph's.
+    untyped: bool
+
+
+class Received(NamedTuple):
+    """A tensor of a reply. Its elements are flat, and a read-only view of the reply."""
+
+    name: str
+    shape: tuple[int, ...]
+    elements: Array
+
+    def to_array(self) -> Array:
+        """A copy, as callers expect arrays that are aligned and writable."""
+        return self.elements.reshape(self.shape).copy()
+
+
+def argument(name: str, value: ArrayLike) -> Argument:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise invalid_argument(f"tensor '{name}' is not an array: {error}") from None
+    if array.dtype not in _WIRE_DTYPES:
+        supported = ", ".join(dtype.name for dtype in DTYPES.values())
+        raise invalid_argument(
+            f"tensor '{name}' has dtype {array.dtype}; expected one of {supported}"
+        )
+    return Argument(name, array, isinstance(value, (list, tuple, range, int, float, np.generic)))
+
+
+def arguments(values: Mapping[str, ArrayLike]) -> list[Argument]:
+    return [argument(name, value) for name, value in values.items()]
+
+
+def encode(message: Message, **tensors: list[Argument]) -> _wire.Parts:
+    """Serialises `message` with `tensors` in its fields of those names."""
+    parts: _wire.Parts = [message.SerializeToString()]
+    for field, values in tensors.items():
+        number = message.DESCRIPTOR.fields_by_name[field].number
+        for name, array, untyped in values:
+            parts += (_encode_numbers if untyped else _encode_raw)(number, name, array)
+    return parts
+
+
+def decode(reply_type: type[MessageT], data: bytes) -> tuple[MessageT, dict[str, list[Received]]]:
+    """A reply without its tensors, which must be raw, and the tensors by the name of the field."""
+    names = _tensor_fields(reply_type.DESCRIPTOR)
+    rest, cut = _wire.cut_fields(memoryview(data), names)
+    tensors: dict[str, list[Received]] = {name: [] for name in names.values()}
+    for number, tensor in cut:
+        header, raw = _wire.cut_fields(tensor, _RAW)
+        name, dtype, shape = _decode_header(header)
+        elements = np.frombuffer(raw[0][1] if raw else b"", dtype)
+        tensors[names[number]].append(Received(name, shape, elements))
+    return reply_type.FromString(rest), tensors
+
+
+def _encode_raw(number: int, name: str, array: Array) -> _wire.Parts:
+    dtype = _WIRE_DTYPES[array.dtype]
+    elements = np.ascontiguousarray(array, dtype).ravel()
+    return [_raw_prefix(number, name, dtype, array.shape, array.nbytes), elements.data.cast("B")]
+
+
+@_remember
+def _raw_prefix(
+    number: int, name: str, dtype: np.dtype[Any], shape: tuple[int, ...], size: int
+) -> bytes:
+    """All of a Tensor field but for the `size` bytes of its elements, which come last."""
+    header = pb.Tensor(name=name, dtype=dtype.name.upper(), shape=shape).SerializeToString()
+    header += _wire.field_prefix(pb.Tensor.RAW_FIELD_NUMBER, size)
+    return _wire.field_prefix(number, len(header) + size) + header
+
+
+def _encode_numbers(number: int, name: str, array: Array) -> _wire.Parts:
+    tensor = pb.Tensor(name=name, shape=array.shape)
+    numbers = array.ravel()
+    if array.dtype.kind == "f":
+        tensor.values.extend(numbers.tolist())
+    elif array.dtype.kind == "u":
+        tensor.uint_values.extend(numbers.tolist())
+    else:
+        tensor.int_values.extend(numbers.astype(np.int64).tolist())
+    return _wire.field(number, [tensor.SerializeToString()])
+
+
+@_remember
+def _decode_header(header: bytes) -> tuple[str, np.dtype[Any], tuple[int, ...]]:
+    tensor = pb.Tensor.FromString(header)
+    return tensor.name, DTYPES[tensor.dtype], tuple(tensor.shape)
+
+
+@functools.cache
+def _tensor_fields(message: Descriptor) -> dict[int, str]:
+    return {f.number: f.name for f in message.fields if f.message_type == pb.Tensor.DESCRIPTOR}

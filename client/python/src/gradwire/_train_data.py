@@ -1,0 +1,47 @@
+"""Cuts training data into chunks of rows that are quick to send."""
+
+from collections.abc import Callable, Iterator
+
+from gradwire._connection import PIECE_BYTES
+from gradwire._error import invalid_argument
+from gradwire._results import Graph
+from gradwire._tensors import Argument
+
+
+def is_small(data: list[Argument]) -> bool:
+    return _bytes(data) <= PIECE_BYTES
+
+
+def split_rows(data: list[Argument], describe: Callable[[], Graph]) -> Iterator[list[Argument]]:
+    """Chunks that the server gathers back into `data`. Only large data needs `describe`."""
+    if is_small(data):
+        yield data
+        return
+    whole = _given_whole(data, describe())
+    shared = [tensor for tensor in data if tensor.name in whole]
+    by_row = [tensor for tensor in data if tensor.name not in whole]
+    rows = {tensor.name: len(tensor.array) for tensor in by_row}
+    if len(set(rows.values())) > 1:
+        counts = ", ".join(f"'{name}' has {count}" for name, count in rows.items())
+        raise invalid_argument(f"the tensors of the data must have as many rows, but {counts}")
+    if _bytes(by_row) == 0:
+        yield data
+        return
+    # Every chunk repeats the shared tensors, so its rows must not be outweighed by them.
+    count = len(by_row[0].array)
+    step = max(1, count * max(PIECE_BYTES, 8 * _bytes(shared)) // _bytes(by_row))
+    for start in range(0, count, step):
+        yield shared + [t._replace(array=t.array[start : start + step]) for t in by_row]
+
+
+def _given_whole(data: list[Argument], graph: Graph) -> set[str]:
+    """The tensors of which every batch gets the whole, by the rule of TrainRequest.data."""
+    scalars = {tensor.name for tensor in data if tensor.array.ndim == 0}
+    shapes = {t.name: graph.inputs[t.name].shape for t in data if t.name in graph.inputs}
+    fixed = {name for name, shape in shapes.items() if shape and isinstance(shape[0], int)}
+    has_open_input = bool(shapes.keys() - fixed - scalars)
+    return scalars | fixed if has_open_input else scalars
+
+
+def _bytes(data: list[Argument]) -> int:
+    return sum(tensor.array.nbytes for tensor in data)
