@@ -1,0 +1,90 @@
+# Every target installs what it needs on Debian 12, and keeps what it makes under build/.
+#
+#   make demo       train and explain a network through the server
+#   make build      the server, tests and benchmarks, into build/bin
+#   make test       unit and end-to-end tests
+#   make sanitize   the same under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make lint       formatters, clang-tidy and mypy
+#   make bench      time the engine beside its peers; BENCH_FLAGS=--help lists the options
+#   make peers      check results against PyTorch
+
+BUILD = build
+VENV = build/venv
+PEERS = build/peers
+INSTALL = deploy/install-packages.sh
+MICROMAMBA = $(shell command -v micromamba)
+CONDA_CREATE = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
+CLIENT_FILES = $(shell git ls-files client/python 'proto/*.proto')
+CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h'))
+
+export GRADWIRE_SERVER = $(abspath $(BUILD)/bin/gradwire-server)
+# Without it, the tests that need it skip.
+export GRPCURL ?= $(if $(MICROMAMBA),$(abspath build/grpcurl/bin/grpcurl))
+
+.PHONY: demo build test sanitize lint bench peers configure
+.NOTPARALLEL:
+
+demo: configure $(VENV)/client.stamp
+	@$(INSTALL) demo
+	cmake --build $(BUILD) --target gradwire-server
+	$(VENV)/bin/python examples/fashion_mnist.py --server-binary $(GRADWIRE_SERVER) --output $(BUILD)/demo
+
+build: configure
+	cmake --build $(BUILD)
+
+test: build $(VENV)/client.stamp $(GRPCURL)
+	@$(INSTALL) demo
+	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error
+	$(VENV)/bin/pytest -ra tests/e2e
+
+sanitize:
+	$(MAKE) test BUILD=build/sanitize SANITIZE=address,undefined
+
+lint: configure $(VENV)/lint.stamp $(VENV)/client.stamp
+	@$(INSTALL) lint
+	@clang-format-22 --dry-run --Werror $(CXX_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	cmake --build $(BUILD) --target gradwire_proto
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy-22 --quiet -p $(BUILD)
+
+bench: $(PEERS)/client.stamp configure
+	cmake --build $(BUILD) --target gradwire-server gradwire-engine-bench gradwire-wire-bench
+	$(PEERS)/bin/python -m tests.bench --bin $(BUILD)/bin $(BENCH_FLAGS)
+
+peers: $(PEERS)/client.stamp configure
+	cmake --build $(BUILD) --target gradwire-server
+	$(PEERS)/bin/python -m pytest tests/peers
+
+# Compiler warnings are errors where CI is set.
+configure:
+	@$(INSTALL) build test
+	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DGRADWIRE_SANITIZE=$(SANITIZE) \
+	  -DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF)
+
+$(VENV)/env.stamp: deploy/python/test.txt
+	@$(INSTALL) python
+	/usr/bin/python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+$(VENV)/lint.stamp: deploy/python/lint.txt $(VENV)/env.stamp
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# OpenVINO reports on its use whenever it is imported, unless its telemetry package is absent.
+$(PEERS)/env.stamp: deploy/python/peers.txt deploy/python/peers.yml
+	$(if $(MICROMAMBA),,$(error This needs micromamba on PATH, to install PyTorch from conda-forge))
+	rm -rf $(PEERS)
+	$(CONDA_CREATE) $(abspath $(PEERS)) --file deploy/python/peers.yml
+	$(PEERS)/bin/pip install --quiet --requirement $<
+	$(PEERS)/bin/pip uninstall --quiet --yes openvino-telemetry
+	@touch $@
+
+$(VENV)/client.stamp $(PEERS)/client.stamp: %/client.stamp: %/env.stamp $(CLIENT_FILES)
+	$*/bin/pip install --quiet ./client/python
+	@touch $@
+
+$(abspath build/grpcurl/bin/grpcurl):
+	$(CONDA_CREATE) $(abspath build/grpcurl) grpcurl=1.9.3
