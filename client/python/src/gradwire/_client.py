@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,9 +28,7 @@ class Client:
     `options` are gRPC channel arguments.
     """
 
-    def __init__(
-        self, address: str = "127.0.0.1:8500", *, options: Mapping[str, int | str] | None = None
-    ) -> None:
+    def __init__(self, address: str, *, options: Mapping[str, int | str] | None = None) -> None:
         self._connection = Connection(address, options or {})
 
     def close(self) -> None:
@@ -96,7 +94,7 @@ class Client:
     def train(
         self,
         graph: str,
-        data: Inputs | Iterable[Inputs],
+        data: Mapping[str, Any] | Iterable[Inputs],
         *,
         loss: Loss,
         optimizer: Optimizer | None = None,
@@ -145,30 +143,31 @@ class Client:
                 parts = encode(pb.TrainRequest(graph=graph, config=config), data=chunks[0])
                 reply = pb.TrainResponse.FromString(self._connection.call("Train", parts, timeout))
             else:
-                setup = pb.StreamTrainRequest.Setup(
-                    graph=graph, config=config, train_each_chunk=train_each_chunk
+                setup = {"graph": graph, "config": config, "train_each_chunk": train_each_chunk}
+                reply = self._stream_train(
+                    pb.StreamTrainRequest(setup=setup), chunks, watcher, timeout
                 )
-                reply = self._stream_train(setup, chunks, watcher, timeout)
         return _results.to_train_result(reply)
 
     def _stream_train(
         self,
-        setup: pb.StreamTrainRequest.Setup,
+        first: pb.StreamTrainRequest,
         chunks: Iterable[list[Argument]],
         watcher: _progress.Watcher | None,
         timeout: float | None,
     ) -> pb.TrainResponse:
+        setup = first.setup
         describe = functools.cache(lambda: self.describe(setup.graph, timeout=timeout))
 
         def requests() -> Iterator[_wire.Parts]:
-            yield encode(pb.StreamTrainRequest(setup=setup))
+            yield encode(first)
             for chunk in chunks:
                 # Where each chunk is trained on apart, splitting one would change the result.
                 pieces = (
                     [chunk] if setup.train_each_chunk else _train_data.split_rows(chunk, describe)
                 )
                 for piece in pieces:
-                    content = encode(pb.StreamTrainRequest.Chunk(), data=piece)
+                    content = encode(pb.StreamTrainRequest().chunk, data=piece)
                     yield _wire.field(pb.StreamTrainRequest.CHUNK_FIELD_NUMBER, content)
 
         with self._connection.stream("StreamTrain", requests(), timeout) as replies:

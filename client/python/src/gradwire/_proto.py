@@ -2,6 +2,7 @@
 
 protoc's Python output refuses any protobuf runtime older than itself, whereas descriptors load in
 all. They get a pool of their own, so they cannot clash with stubs that a user has generated.
+Older runtimes give nested messages no class attribute, so build those from dicts.
 """
 
 from importlib import resources

@@ -16,8 +16,7 @@ class MeanSquaredError:
     target: str
 
     def to_proto(self) -> pb.Loss:
-        loss = pb.Loss.MeanSquaredError(prediction=self.prediction, target=self.target)
-        return pb.Loss(mean_squared_error=loss)
+        return pb.Loss(mean_squared_error={"prediction": self.prediction, "target": self.target})
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class CrossEntropy:
     target: str
 
     def to_proto(self) -> pb.Loss:
-        return pb.Loss(cross_entropy=pb.Loss.CrossEntropy(logits=self.logits, target=self.target))
+        return pb.Loss(cross_entropy={"logits": self.logits, "target": self.target})
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class SGD:
     weight_decay: float = 0.0
 
     def to_proto(self) -> pb.Optimizer:
-        rule = pb.Optimizer.Sgd(momentum=self.momentum, nesterov=self.nesterov)
+        rule = {"momentum": self.momentum, "nesterov": self.nesterov}
         return pb.Optimizer(learning_rate=self.lr, weight_decay=self.weight_decay, sgd=rule)
 
 
@@ -55,7 +54,7 @@ class Adam:
     weight_decay: float = 0.0
 
     def to_proto(self) -> pb.Optimizer:
-        rule = pb.Optimizer.Adam(beta1=self.betas[0], beta2=self.betas[1], epsilon=self.eps)
+        rule = {"beta1": self.betas[0], "beta2": self.betas[1], "epsilon": self.eps}
         return pb.Optimizer(learning_rate=self.lr, weight_decay=self.weight_decay, adam=rule)
 
 
@@ -66,7 +65,7 @@ class Cosine:
     total_steps: int | None = None
 
     def to_proto(self) -> pb.Schedule:
-        return pb.Schedule(cosine=pb.Schedule.Cosine(total_steps=self.total_steps))
+        return pb.Schedule(cosine={"total_steps": self.total_steps or 0})
 
 
 # A string names a tensor of one element that the graph computes.

@@ -1,0 +1,70 @@
+"""Small models, and assertions that many tests share."""
+
+from contextlib import contextmanager
+from pathlib import Path
+
+import grpc
+import numpy as np
+import onnx.parser
+import pytest
+
+import gradwire
+
+ROOT = Path(__file__).parents[2]
+QUADRATIC = ROOT / "examples/quadratic.onnxtxt"
+HEADER = '<ir_version: 10, opset_import: ["" : 24, "ai.gradwire" : 1]>\n'
+
+FLOATS = ["float16", "float32", "float64"]
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+DTYPES = [*FLOATS, *INTEGERS, "bool"]
+# Relative to the largest element expected.
+TOLERANCE = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-12}
+
+
+def onnx_type(dtype):
+    return {"float32": "float", "float64": "double"}.get(dtype, dtype)
+
+
+def model(graph, **weights):
+    """A model from a graph's signature and body in ONNX's text syntax."""
+    parsed = onnx.parser.parse_model(f"{HEADER}g {graph}")
+    for name, value in weights.items():
+        parsed.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+    return parsed
+
+
+def unary(node, dtype, shape="[N]"):
+    """The model y = `node`, of the input x."""
+    tensor = onnx_type(dtype) + shape
+    return model(f"({tensor} x) => ({tensor} y) {{ y = {node} }}")
+
+
+def normal(*shape, dtype="float64", seed=0):
+    return np.asarray(np.random.default_rng(seed).standard_normal(shape), dtype)
+
+
+def assert_close(actual, expected, dtype="float64"):
+    assert (actual.dtype, actual.shape) == (np.dtype(dtype), np.shape(expected))
+    tolerance = TOLERANCE[dtype] * np.max(np.abs(expected), initial=0)
+    np.testing.assert_allclose(actual.astype("float64"), expected, rtol=0, atol=tolerance)
+
+
+def assert_same(actual, expected):
+    """Two mappings hold exactly the same arrays."""
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_array_equal(actual[name], expected[name], name, strict=True)
+
+
+def versions(client, graph):
+    return [version.number for version in client.describe(graph).versions]
+
+
+@contextmanager
+def fails(code, *mentions):
+    """Expects a call to fail with this status code, and a message that holds each mention."""
+    with pytest.raises(gradwire.Error) as caught:
+        yield
+    assert caught.value.code is grpc.StatusCode[code], caught.value
+    for mention in mentions:
+        assert mention in caught.value.message

@@ -1,0 +1,86 @@
+"""Starting, reaching and stopping a server."""
+
+import pickle
+import re
+import socket
+import subprocess
+
+import grpc
+import mlp
+import pytest
+from support import QUADRATIC, fails
+
+import gradwire
+
+
+def test_server_info(client):
+    info = client.info()
+    assert re.fullmatch(r"\d+\.\d+\.\d+", info.version)
+    assert re.match(r"[0-9a-f]{7}|unknown", info.commit)
+    assert info.simd_target.isupper()
+    assert info.device == "cpu"
+    assert info.device in info.devices
+    assert info.threads >= 1
+    assert info.limits["max_message_bytes"] > 64 << 20
+    assert min(info.limits.values()) > 0
+
+
+@pytest.mark.parametrize("service", [b"", b"gradwire.v1.Gradwire"])
+def test_health(channel, service):
+    # A HealthCheckRequest's field 1 is the service, and the response's is 1 for SERVING.
+    request = bytes([0x0A, len(service)]) + service
+    assert channel.unary_unary("/grpc.health.v1.Health/Check")(request) == b"\x08\x01"
+
+
+def test_it_listens_on_loopback_by_default(server_binary):
+    usage = subprocess.run([server_binary, "--help"], capture_output=True, text=True, check=True)
+    assert re.search(r"--listen\b.*127\.0\.0\.1:8500", usage.stdout)
+    assert re.search(r"--metrics-listen\b.*127\.0\.0\.1:", usage.stdout)
+
+
+def test_the_log_names_the_address_and_uploads(fresh_server):
+    fresh_server.client.put("logged", QUADRATIC)
+    assert fresh_server.address in fresh_server.log()
+    assert "logged" in fresh_server.log()
+
+
+def test_an_unreachable_server():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{reserved.getsockname()[1]}"
+        with gradwire.Client(address, options={"grpc.enable_http_proxy": 0}) as client:
+            for call in client.list, lambda: client.put("m", QUADRATIC):
+                with fails("UNAVAILABLE", "cannot reach", address):
+                    call()
+
+
+def test_stopping_during_a_train_ends_the_call_and_exits_cleanly(fresh_server):
+    fresh_server.client.put("m", mlp.network())
+    running = [fresh_server.process]
+
+    def stop_once(report):
+        if running:
+            running.pop().terminate()
+
+    with fails("UNAVAILABLE"):
+        fresh_server.client.train("m", mlp.data(10_000), progress=stop_once, **mlp.ENDLESS)
+    assert fresh_server.process.wait() == 0
+
+
+def test_a_server_that_cannot_start_says_why(server_binary):
+    server = gradwire.LocalServer(server_binary, "--device", "abacus")
+    with pytest.raises(RuntimeError, match="abacus"), server:
+        pass
+
+
+def test_a_server_that_dies_is_reported(server_binary):
+    with (
+        pytest.raises(RuntimeError, match="status -9"),
+        gradwire.LocalServer(server_binary) as server,
+    ):
+        server.process.kill()
+
+
+def test_an_error_can_cross_processes():
+    error = pickle.loads(pickle.dumps(gradwire.Error(grpc.StatusCode.NOT_FOUND, "no graph 'm'")))
+    assert (error.code, str(error)) == (grpc.StatusCode.NOT_FOUND, "NOT_FOUND: no graph 'm'")

@@ -1,0 +1,143 @@
+"""Training gives the right weights, however its data arrives."""
+
+import mlp
+import numpy as np
+import pytest
+from support import INTEGERS, assert_close, assert_same, model, normal
+
+import gradwire
+
+OPTIMIZERS = [
+    gradwire.SGD(lr=0.1),
+    gradwire.SGD(lr=0.1, momentum=0.9, weight_decay=0.01),
+    gradwire.SGD(lr=0.1, momentum=0.9, nesterov=True),
+    gradwire.Adam(),
+    gradwire.Adam(lr=0.02, betas=(0.8, 0.9), eps=1e-3, weight_decay=0.01),
+    gradwire.Adam(lr=0.02, betas=(0, 0)),
+]
+SHUFFLED = {"loss": mlp.CROSS_ENTROPY, "epochs": 3, "batch_size": 8, "seed": 5}
+
+
+@pytest.fixture
+def trained(client, put):
+    """Trains a new copy of the network, and gives its weights and losses."""
+
+    def train(data, **options):
+        graph = put(mlp.network())
+        result = client.train(graph, data, **SHUFFLED | options)
+        return {**client.weights(graph), "losses": np.array(result.epoch_losses)}
+
+    return train
+
+
+def check_against_numpy(client, graph, dtype="float64", **options):
+    options = {"loss": mlp.CROSS_ENTROPY, "epochs": 4, "batch_size": 8} | options
+    data = mlp.data(20, options["loss"], dtype)
+    result = client.train(graph, data, shuffle=False, **options)
+    weights, losses = mlp.train(data, **options)
+    assert (result.version, result.parent_version, result.steps) == (2, 1, 12)
+    assert result.loss == result.epoch_losses[-1]
+    assert_close(np.array(result.epoch_losses, dtype), losses, dtype)
+    for name, weight in client.weights(graph).items():
+        assert_close(weight, weights[name], dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("optimizer", OPTIMIZERS, ids=repr)
+@pytest.mark.parametrize("loss", [mlp.CROSS_ENTROPY, mlp.SQUARED_ERROR, mlp.OWN_LOSS], ids=repr)
+def test_each_loss_and_optimiser_matches_numpy(client, put, loss, optimizer, dtype):
+    check_against_numpy(client, put(mlp.network(dtype)), dtype, loss=loss, optimizer=optimizer)
+
+
+def test_float16_weights_add_up_updates_below_their_precision(client, put):
+    optimizer = gradwire.Adam(lr=2e-4)
+    check_against_numpy(client, put(mlp.network("float16")), "float16", optimizer=optimizer)
+
+
+@pytest.mark.parametrize("schedule", [gradwire.Cosine(), gradwire.Cosine(total_steps=30)], ids=repr)
+def test_the_cosine_schedule(client, put, schedule):
+    check_against_numpy(client, put(mlp.network()), optimizer=OPTIMIZERS[0], schedule=schedule)
+
+
+def test_only_the_named_weights_train(client, put):
+    check_against_numpy(client, put(mlp.network()), optimizer=OPTIMIZERS[1], trainable=["w2", "b1"])
+
+
+def test_the_default_is_one_adam_step_on_all_rows(client, put):
+    graph, data = put(mlp.network()), mlp.data(100)
+    assert client.train(graph, data, loss=mlp.CROSS_ENTROPY).steps == 1
+    options = {"optimizer": gradwire.Adam(), "epochs": 1, "batch_size": 100}
+    expected, _ = mlp.train(data, loss=mlp.CROSS_ENTROPY, **options)
+    assert_close(client.weights(graph)["w1"], expected["w1"])
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_labels_of_any_width(trained, dtype):
+    data = mlp.data()
+    assert_same(trained(data | {"label": data["label"].astype(dtype)}), trained(data))
+
+
+@pytest.mark.parametrize("loss", [mlp.CROSS_ENTROPY, mlp.SQUARED_ERROR], ids=repr)
+def test_data_as_lists(trained, loss):
+    data = mlp.data(loss=loss)
+    lists = {name: tensor.tolist() for name, tensor in data.items()}
+    assert_same(trained(lists, loss=loss), trained(data, loss=loss))
+
+
+def test_unary_streamed_and_chunked_are_the_same(trained):
+    data = mlp.data(50)
+    unary = trained(data, progress=False)
+    assert_same(trained([data]), unary)
+    bounds = [(0, 1), (1, 1), (1, 30), (30, 50)]
+    assert_same(trained(mlp.rows(data, *bound) for bound in bounds), unary)
+
+
+def test_large_data_is_split_without_changing_the_result(trained):
+    data = mlp.data(100_000)
+    unsplit = trained([data], train_each_chunk=True, batch_size=999)
+    assert_same(trained(data, batch_size=999), unsplit)
+
+
+def test_splitting_keeps_scalars_and_fixed_inputs_whole(client, put):
+    scaled = """(double[N, 5] x, double[5] scale, double shift) => (double[N, 3] y) {
+        scaled = Mul(x, scale)
+        shifted = Add(scaled, shift)
+        y = MatMul(shifted, w)
+    }"""
+    data = mlp.data(60_000) | {"scale": normal(5), "shift": 0.5}
+    split, unsplit = (put(model(scaled, w=normal(5, 3))) for _ in range(2))
+    options = SHUFFLED | {"batch_size": 999}
+    client.train(split, data, **options)
+    client.train(unsplit, [data], train_each_chunk=True, **options)
+    assert_same(client.weights(split), client.weights(unsplit))
+
+
+def test_a_seed_repeats_and_another_differs(trained):
+    data = mlp.data()
+    assert_same(trained(data, seed=1), trained(data, seed=1))
+    assert not np.array_equal(trained(data, seed=1)["w1"], trained(data, seed=2)["w1"])
+
+
+def test_a_shuffled_epoch_sees_each_row_once_with_its_label(trained):
+    data = mlp.data(21)
+    _, y = mlp.forward(mlp.initial_weights(), data["x"])
+    loss, _ = mlp.loss_and_cotangent(mlp.CROSS_ENTROPY, y, data)
+    assert_close(trained(data, optimizer=gradwire.SGD(lr=0))["losses"], [loss] * 3)
+
+
+@pytest.mark.parametrize("optimizer", [OPTIMIZERS[1], OPTIMIZERS[3]], ids=repr)
+def test_two_trains_equal_one_longer(client, put, optimizer):
+    twice, once = put(mlp.network()), put(mlp.network())
+    for graph, epochs in (twice, 2), (twice, 3), (once, 5):
+        client.train(graph, mlp.data(), optimizer=optimizer, **SHUFFLED | {"epochs": epochs})
+    assert_same(client.weights(twice), client.weights(once))
+
+
+def test_training_each_chunk_equals_a_train_for_each(client, put):
+    streamed, apart = put(mlp.network()), put(mlp.network())
+    chunks = [mlp.rows(mlp.data(40), start, start + 15) for start in (0, 15, 30)]
+    result = client.train(streamed, chunks, train_each_chunk=True, **SHUFFLED)
+    results = [client.train(apart, chunk, **SHUFFLED) for chunk in chunks]
+    assert result.version == 2
+    assert result.epoch_losses == [loss for each in results for loss in each.epoch_losses]
+    assert_same(client.weights(streamed), client.weights(apart))
