@@ -50,6 +50,15 @@ class Value {
 using Values = std::vector<Value>;
 using ValueSpan = absl::Span<const Value>;
 
+// The elements of `all` at `positions`, in that order.
+template <typename T>
+std::vector<T> Pick(const std::vector<T>& all, absl::Span<const int32_t> positions) {
+  std::vector<T> picked;
+  picked.reserve(positions.size());
+  for (const int32_t position : positions) picked.push_back(all[position]);
+  return picked;
+}
+
 // Merges equal instructions and simplifies as it goes (see simplify.h).
 //
 // The first error sticks, and from then on every operation gives a float32 scalar placeholder. So
@@ -84,6 +93,9 @@ class Builder {
   }
   bool ok() const { return status_.ok(); }
   const absl::Status& status() const { return status_; }
+
+  // Indexed by Value::id.
+  const std::deque<Instruction>& instructions() const { return instructions_; }
 
   // The program that computes `outputs` from all the inputs so far. The builder stays usable.
   absl::StatusOr<ProgramPtr> Build(ValueSpan outputs) const;

@@ -46,6 +46,9 @@ inline Value Select(Value condition, Value a, Value b) {
   return Apply(Op::kSelect, {condition, a, b});
 }
 
+// The part of the derivative of Max(a, b) that goes to a: 1 or 0, and a half in a tie.
+Value ShareOfMax(Value a, Value b);
+
 // Shapes and indexing.
 
 // `axis` as a position in [0, rank). Out of range, it fails the builder and gives 0.

@@ -45,6 +45,19 @@ struct Program {
 
 using ProgramPtr = std::shared_ptr<const Program>;
 
+// For each instruction, whether it depends on an input at position `first_input` or later.
+template <typename Instructions>
+std::vector<bool> DependsOnInputs(const Instructions& instructions, size_t first_input) {
+  std::vector<bool> depends;
+  for (const Instruction& instruction : instructions) {
+    bool found = instruction.op == Op::kInput &&
+                 static_cast<size_t>(instruction.attributes[0]) >= first_input;
+    for (const ValueId operand : instruction.operands) found = found || depends[operand];
+    depends.push_back(found);
+  }
+  return depends;
+}
+
 // A number that no other call returns, for ids in cache keys.
 uint64_t NewUniqueId();
 

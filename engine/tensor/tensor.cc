@@ -50,7 +50,13 @@ absl::StatusOr<Tensor> Tensor::Borrow(TensorType type, absl::string_view bytes,
 }
 
 Tensor Tensor::Scalar(DType dtype, double value) {
-  return VisitDType(dtype, [&]<typename T>() { return Of<T>({}, {static_cast<T>(value)}); });
+  Tensor scalar = Allocate({dtype, {}}).value();
+  scalar.SetDoubleAt(0, value);
+  return scalar;
+}
+
+void Tensor::SetDoubleAt(int64_t index, double value) {
+  VisitDType(dtype(), [&]<typename T>() { mutable_values<T>()[index] = static_cast<T>(value); });
 }
 
 double Tensor::DoubleAt(int64_t index) const {
@@ -63,6 +69,12 @@ Dims Tensor::ToDims() const {
     std::ranges::transform(values<T>(), dims.begin(), [](T x) { return static_cast<int64_t>(x); });
     return dims;
   });
+}
+
+Tensor Tensor::Reshaped(Dims shape) const {
+  Tensor reshaped = *this;
+  reshaped.type_.shape = std::move(shape);
+  return reshaped;
 }
 
 Tensor Tensor::Rows(int64_t first, int64_t count) const {

@@ -56,19 +56,22 @@ class Tensor {
   // T must be the C++ type of dtype().
   template <typename T>
   absl::Span<const T> values() const {
-    return {reinterpret_cast<const T*>(data_), static_cast<size_t>(size())};
+    return absl::MakeConstSpan(reinterpret_cast<const T*>(data_), size());
   }
   template <typename T>
   absl::Span<T> mutable_values() {
-    return {reinterpret_cast<T*>(data_), static_cast<size_t>(size())};
+    return absl::MakeSpan(reinterpret_cast<T*>(data_), size());
   }
   Buffer& buffer() const { return *buffer_; }
 
   // One element of any dtype, by its row-major position.
   double DoubleAt(int64_t index) const;
+  void SetDoubleAt(int64_t index, double value);
   // The elements of an integer tensor, such as a shape or a list of axes.
   Dims ToDims() const;
 
+  // A view of the same elements in another shape of the same size.
+  Tensor Reshaped(Dims shape) const;
   // A view of `count` rows along the first axis.
   Tensor Rows(int64_t first, int64_t count) const;
 

@@ -1,0 +1,53 @@
+#include "engine/program/program.h"
+
+#include <atomic>
+
+#include "absl/strings/str_cat.h"
+
+namespace gradwire {
+
+const char* Name(Op op) {
+  static constexpr const char* kNames[] = {
+#define GRADWIRE_NAME(name, ...) #name,
+      GRADWIRE_ELEMENTWISE_OPS(GRADWIRE_NAME) GRADWIRE_STRUCTURED_OPS(GRADWIRE_NAME)
+#undef GRADWIRE_NAME
+  };
+  return kNames[static_cast<int>(op)];
+}
+
+int64_t Program::Footprint() const {
+  int64_t bytes = size() * int64_t{sizeof(Instruction)};
+  for (const Instruction& instruction : instructions) {
+    // A sealed constant belongs to the graph.
+    if (instruction.constant && !instruction.constant.buffer().sealed()) {
+      bytes += instruction.type.bytes();
+    }
+  }
+  return bytes;
+}
+
+uint64_t NewUniqueId() {
+  static std::atomic<uint64_t> next = 1;
+  return next++;
+}
+
+std::string ToString(const Program& program) {
+  std::string text;
+  for (ValueId id = 0; id < program.size(); ++id) {
+    const Instruction& instruction = program[id];
+    absl::StrAppend(&text, "%", id, " = ", Name(instruction.op));
+    for (const ValueId operand : instruction.operands) absl::StrAppend(&text, " %", operand);
+    if (!instruction.attributes.empty()) {
+      absl::StrAppend(&text, " ", ToString(instruction.attributes));
+    }
+    if (instruction.constant && instruction.constant.size() == 1) {
+      absl::StrAppend(&text, " ", instruction.constant.DoubleAt(0));
+    }
+    absl::StrAppend(&text, " : ", ToString(instruction.type), "\n");
+  }
+  text += "return";
+  for (const ValueId output : program.outputs) absl::StrAppend(&text, " %", output);
+  return text + "\n";
+}
+
+}  // namespace gradwire
