@@ -1,0 +1,132 @@
+// The transpose rule of each linear primitive.
+
+#include "engine/autodiff/jvp.h"
+#include "engine/autodiff/linearize.h"
+#include "engine/program/ops.h"
+
+namespace gradwire {
+namespace {
+
+Value AsMatrix(Value x) { return Reshape(x, {x.size() / x.shape().back(), x.shape().back()}); }
+
+// `other` is the operand that the product is not being transposed in.
+Value MatMulCotangent(DimSpan flags, size_t index, Value other, Value ct, int operand_rank) {
+  const bool transpose_a = flags[0] != 0;
+  const bool transpose_b = flags[1] != 0;
+  if (index == 0) {
+    return transpose_a ? MatMul(other, ct, transpose_b, true)
+                       : MatMul(ct, other, false, !transpose_b);
+  }
+  if (operand_rank < ct.rank()) {  // One matrix served every row of a.
+    other = AsMatrix(other);
+    ct = AsMatrix(ct);
+  }
+  return transpose_b ? MatMul(ct, other, true, transpose_a)
+                     : MatMul(other, ct, !transpose_a, false);
+}
+
+Dims Inverse(DimSpan permutation) {
+  Dims inverse(permutation.size());
+  for (int64_t axis = 0; axis < std::ssize(permutation); ++axis) inverse[permutation[axis]] = axis;
+  return inverse;
+}
+
+// What the cotangent `ct` of a linear instruction sends to its operand `index`, of type `type`.
+// `in` holds the operands that are not linear, and `offset` where a Concat's operand starts.
+Value Cotangent(const Instruction& instruction, ValueSpan in, size_t index, const TensorType& type,
+                int64_t offset, Value ct) {
+  Builder& builder = ct.builder();
+  const Dims& attributes = instruction.attributes;
+  const auto unbroadcast = [&](Value x) { return SumTo(x, type.shape); };
+  switch (instruction.op) {
+    case Op::kCast:
+      return Cast(ct, type.dtype);
+    case Op::kNeg:
+      return -ct;
+    case Op::kAdd:
+    case Op::kBroadcast:
+      return unbroadcast(ct);
+    case Op::kSub:
+      return index == 0 ? unbroadcast(ct) : -unbroadcast(ct);
+    case Op::kZeroMul:
+      return unbroadcast(ZeroMul(in[1 - index], ct));
+    case Op::kSelect: {
+      const Value zero = ScalarLike(ct, 0);
+      return unbroadcast(index == 1 ? Select(in[0], ct, zero) : Select(in[0], zero, ct));
+    }
+    case Op::kReshape:
+      return Reshape(ct, type.shape);
+    case Op::kTranspose:
+      return Transpose(ct, Inverse(attributes));
+    case Op::kSlice:
+      return builder.Emit(Op::kUnslice, type, {ct}, attributes);
+    case Op::kUnslice:
+      return builder.Emit(Op::kSlice, type, {ct}, attributes);
+    case Op::kConcat:
+      return Slice(ct, attributes[0], offset, type.shape[attributes[0]]);
+    case Op::kGather:
+      return builder.Emit(Op::kScatterAdd, type, {ct, in[1]}, attributes);
+    case Op::kScatterAdd:
+      return builder.Emit(Op::kGather, type, {ct, in[1]}, attributes);
+    case Op::kReduceSum:
+      return BroadcastTo(ct, type.shape);
+    case Op::kMatMul:
+      return MatMulCotangent(attributes, index, in[1 - index], ct, type.rank());
+    default:
+      return builder.Fail(
+          absl::InternalError(absl::StrCat(Name(instruction.op), " is not linear")));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Transposition> TransposeLinear(const Linearization& linearization,
+                                              const Positions& given) {
+  const Program& program = *linearization.linear;
+  const size_t saved_count = linearization.saved.size();
+  const std::vector<bool> is_linear = DependsOnInputs(program.instructions, saved_count);
+  Builder builder;
+  Values known(program.size());
+  for (ValueId id = 0; id < program.size(); ++id) {
+    if (is_linear[id]) continue;
+    known[id] = program[id].op == Op::kInput
+                    ? builder.Input(program[id].type)
+                    : builder.Replay(program[id], Pick(known, program[id].operands));
+  }
+
+  Values cotangents(program.size());
+  const auto accumulate = [&](ValueId id, Value term) {
+    cotangents[id] = AddTerms(cotangents[id], term);
+  };
+  for (const ValueId output : Pick(program.outputs, given)) {
+    accumulate(output, builder.Input(program[output].type));
+  }
+  for (ValueId id = program.size(); id-- > 0 && builder.ok();) {
+    if (!cotangents[id]) continue;
+    const Instruction& instruction = program[id];
+    builder.set_origin(instruction.origin);
+    const Values operands = Pick(known, instruction.operands);
+    int64_t offset = 0;
+    for (size_t index = 0; index < operands.size(); ++index) {
+      const ValueId operand = instruction.operands[index];
+      const TensorType& type = program[operand].type;
+      if (is_linear[operand]) {
+        accumulate(operand, Cotangent(instruction, operands, index, type, offset, cotangents[id]));
+      }
+      if (instruction.op == Op::kConcat) offset += type.shape[instruction.attributes[0]];
+    }
+  }
+
+  Transposition result;
+  Values outputs;
+  for (size_t input = saved_count; input < program.inputs.size(); ++input) {
+    if (const Value cotangent = cotangents[program.inputs[input]]) {
+      result.reached.push_back(static_cast<int32_t>(input - saved_count));
+      outputs.push_back(cotangent);
+    }
+  }
+  GW_ASSIGN_OR_RETURN(result.program, builder.Build(outputs));
+  return result;
+}
+
+}  // namespace gradwire
