@@ -2,11 +2,17 @@ find_package(hwy REQUIRED)
 
 gradwire_library(kernels
   SOURCES
+    activations.cc
     arithmetic.cc
     cast.cc
     discrete.cc
     elementwise.cc
+    math.cc
+    matmul.cc
+    reduce.cc
     simd_target.cc
+    softmax.cc
+    strided_copy.cc
   DEPS gradwire_tensor hwy::hwy)
 # SSSE3 adds nothing over its neighbours, and kernels keep vectors in arrays, which SVE's cannot be.
 target_compile_definitions(gradwire_kernels PUBLIC

@@ -1,0 +1,55 @@
+// What the runtime needs from anything that can run Programs: the CPU, or a plugin.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "engine/program/program.h"
+#include "engine/tensor/tensor.h"
+
+namespace gradwire {
+
+// Lets a caller pass one tensor as both an input and an output, to update it in place. The output
+// must have the type of the input, and must not be a plain copy of some other input.
+struct Donation {
+  int32_t input;
+  int32_t output;
+};
+
+struct PlanCost {
+  int64_t run_bytes = 0;   // Outputs and intermediates.
+  double nanoseconds = 0;  // A rough estimate, for one thread.
+};
+
+// A compiled Program. Immutable: any number of threads may run it at once.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  // The caller has checked that `inputs` have the program's types. An absent output is allocated;
+  // a present one is overwritten, and shares memory with no input but a donated one. After an
+  // error, outputs hold nothing of use.
+  virtual absl::Status Run(absl::Span<const Tensor* const> inputs, absl::Span<Tensor> outputs,
+                           const std::stop_token& stop) const = 0;
+
+  virtual const PlanCost& cost() const = 0;
+  // Roughly the memory that the plan itself holds.
+  virtual int64_t Footprint() const = 0;
+};
+
+// Thread-safe, and outlives its plans.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual absl::string_view name() const = 0;
+  virtual absl::StatusOr<std::unique_ptr<const Plan>> Compile(
+      ProgramPtr program, absl::Span<const Donation> donations) = 0;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,27 @@
+// Groups a program's instructions into kernels, and puts those in order.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/program/program.h"
+
+namespace gradwire {
+
+// What one kernel computes: a structured instruction, an element-wise chain, or a MatMul with a
+// chain as its epilogue. Inputs, constants and reshapes are in no group, as they take no work.
+struct Group {
+  std::optional<ValueId> anchor;
+  // Element-wise instructions and broadcasts of one shape, each after its operands. After a MatMul,
+  // each of their operands is a scalar, a row, a column or of the whole shape.
+  std::vector<ValueId> chain;
+  // The members whose results are used outside the group, and so have to reach memory.
+  std::vector<ValueId> results;
+
+  std::vector<ValueId> Members() const;
+};
+
+// The groups, in an order to run them in.
+std::vector<Group> Fuse(const Program& program);
+
+}  // namespace gradwire

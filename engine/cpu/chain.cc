@@ -1,0 +1,284 @@
+#include "engine/cpu/chain.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace gradwire::cpu {
+namespace {
+
+// For four-byte elements.
+double NanosecondsPerElement(Op op) {
+  switch (op) {
+    case Op::kPow:
+      return 2;
+    case Op::kExp:
+    case Op::kLog:
+    case Op::kLog1p:
+    case Op::kSin:
+    case Op::kCos:
+    case Op::kErf:
+    case Op::kSigmoid:
+    case Op::kTanh:
+    case Op::kSoftplus:
+    case Op::kSwish:
+    case Op::kSwishSlope:
+    case Op::kGelu:
+    case Op::kGeluSlope:
+    case Op::kGeluTanh:
+    case Op::kGeluTanhSlope:
+    case Op::kSqrt:
+    case Op::kDiv:
+    case Op::kAdamUpdate:
+      return 0.35;
+    default:
+      return 0.08;
+  }
+}
+
+template <typename Bits>
+void SplatRows(const std::byte* from, int64_t rows, std::byte* to) {
+  for (int64_t row = 0; row < rows; ++row) {
+    Bits copies[kSplatElements];
+    std::memcpy(copies, from + row * sizeof(Bits), sizeof(Bits));
+    std::ranges::fill(copies, Bits{copies[0]});
+    std::memcpy(to + row * sizeof(copies), copies, sizeof(copies));
+  }
+}
+
+void SplatRows(int64_t element_bytes, const std::byte* from, int64_t rows, std::byte* to) {
+  if (element_bytes == 4) return SplatRows<uint32_t>(from, rows, to);
+  if (element_bytes == 8) return SplatRows<uint64_t>(from, rows, to);
+  if (element_bytes == 2) return SplatRows<uint16_t>(from, rows, to);
+  SplatRows<uint8_t>(from, rows, to);
+}
+
+}  // namespace
+
+// Gives each value a slot and each instruction a link.
+class Chain::Assembler {
+ public:
+  Assembler(const StepSource& source, Chain& chain)
+      : source_(source), chain_(chain), shape_(source.program[source.group.results[0]].type.shape) {
+    for (const ValueId id : source.group.chain) {
+      for (const ValueId operand : source.program[id].operands) last_reader_[operand] = id;
+    }
+  }
+
+  void Assemble() {
+    if (const std::optional<ValueId> product = source_.group.anchor) AddProduct(*product);
+    for (const ValueId id : source_.group.chain) AddLink(id);
+    ChooseView();
+    LayOutScratch();
+  }
+
+ private:
+  uint16_t AddSlot(Slot slot) {
+    chain_.slots_.push_back(std::move(slot));
+    return static_cast<uint16_t>(chain_.slots_.size() - 1);
+  }
+
+  bool InMemory(ValueId id) const {
+    return source_.memory.locations[id].block != Location::kNowhere;
+  }
+
+  uint16_t MemorySlot(ValueId id) {
+    const TensorType& type = source_.program[id].type;
+    strides_.push_back(BroadcastStrides(type.shape, shape_));
+    return AddSlot({.kind = Slot::Kind::kMemory,
+                    .element_bytes = SizeOf(type.dtype),
+                    .location = source_.memory.locations[id]});
+  }
+
+  uint16_t Register(int64_t element_bytes) {
+    const auto found = std::ranges::find_if(free_registers_, [&](uint16_t slot) {
+      return chain_.slots_[slot].element_bytes == element_bytes;
+    });
+    if (found == free_registers_.end()) return AddSlot({.element_bytes = element_bytes});
+    const uint16_t slot = *found;
+    free_registers_.erase(found);
+    return slot;
+  }
+
+  void AddProduct(ValueId id) {
+    const DType dtype = source_.program[id].type.dtype;
+    chain_.product_bytes_ = SizeOf(dtype);
+    slot_of_[id] = AddSlot({.kind = Slot::Kind::kProduct, .element_bytes = SizeOf(dtype)});
+    if (InMemory(id)) {
+      chain_.links_.push_back(
+          {FindCastKernel(dtype, dtype), {MemorySlot(id), slot_of_[id]}, nullptr});
+    }
+  }
+
+  void AddLink(ValueId id) {
+    const Instruction& instruction = source_.program[id];
+    const DType dtype = source_.program[instruction.operands.back()].type.dtype;
+    const bool converts = instruction.op == Op::kCast || instruction.op == Op::kBroadcast;
+    Link link{converts ? FindCastKernel(dtype, instruction.type.dtype)
+                       : FindElementwiseKernel(instruction.op, dtype),
+              {0},
+              instruction.origin};
+    for (const ValueId operand : instruction.operands) {
+      if (!slot_of_.contains(operand)) slot_of_[operand] = MemorySlot(operand);
+      link.slots.push_back(slot_of_[operand]);
+    }
+    // A result may take over the register of a dead operand, if that has its dtype.
+    const auto release = [&](bool same_dtype) {
+      for (const ValueId operand : instruction.operands) {
+        const Slot::Kind kind = chain_.slots_[slot_of_[operand]].kind;
+        if ((source_.program[operand].type.dtype == instruction.type.dtype) == same_dtype &&
+            kind != Slot::Kind::kMemory && last_reader_[operand] == id) {
+          last_reader_.erase(operand);
+          free_registers_.push_back(slot_of_[operand]);
+        }
+      }
+    };
+    release(true);
+    link.slots[0] = InMemory(id) ? MemorySlot(id) : Register(SizeOf(instruction.type.dtype));
+    release(false);
+    slot_of_[id] = link.slots[0];
+    chain_.links_.push_back(std::move(link));
+    chain_.nanoseconds_ += NanosecondsPerElement(instruction.op) *
+                           static_cast<double>(instruction.type.size() * SizeOf(dtype)) / 4;
+  }
+
+  void ChooseView() {
+    Dims shape = shape_;
+    if (source_.group.anchor) {
+      // Keeps the columns apart by collapsing without them.
+      Dims column_strides;
+      for (Dims& strides : strides_) {
+        column_strides.push_back(strides.back());
+        strides.pop_back();
+      }
+      shape.pop_back();
+      CollapseAxes(shape, absl::MakeSpan(strides_), 1);
+      shape.push_back(shape_.back());
+      for (size_t i = 0; i < strides_.size(); ++i) strides_[i].push_back(column_strides[i]);
+    } else {
+      CollapseAxes(shape, absl::MakeSpan(strides_), 2);
+    }
+    const size_t row_axis = shape.size() - 2;
+    chain_.plane_shape_.assign(shape.begin(), shape.begin() + row_axis);
+    chain_.rows_ = shape[row_axis];
+    chain_.columns_ = shape.back();
+    auto strides = strides_.begin();
+    for (Slot& slot : chain_.slots_) {
+      if (slot.kind != Slot::Kind::kMemory) continue;
+      slot.plane_strides.assign(strides->begin(), strides->begin() + row_axis);
+      slot.row_stride = (*strides)[row_axis];
+      // One column is dense in any tensor that has more than one element of it.
+      const bool dense = chain_.columns_ == 1 && (slot.row_stride != 0 || chain_.rows_ == 1);
+      if (strides->back() == 0 && !dense) slot.kind = Slot::Kind::kSplat;
+      ++strides;
+    }
+  }
+
+  // Scratch starts with the table of BlockOperands, one a slot.
+  void LayOutScratch() {
+    int64_t& bytes = chain_.scratch_bytes_;
+    bytes = RoundUp(std::ssize(chain_.slots_) * int64_t{sizeof(BlockOperand)}, kCacheLine);
+    for (Slot& slot : chain_.slots_) {
+      if (slot.kind != Slot::Kind::kRegister && slot.kind != Slot::Kind::kSplat) continue;
+      const bool splats_rows = slot.kind == Slot::Kind::kSplat && slot.row_stride != 0;
+      if (splats_rows) chain_.max_block_rows_ = kBlockElements / kSplatElements;
+      const bool is_scalar = slot.kind == Slot::Kind::kSplat && !splats_rows;
+      slot.scratch_offset = bytes;
+      bytes +=
+          RoundUp((is_scalar ? kSplatElements : kBlockElements) * slot.element_bytes, kCacheLine);
+    }
+  }
+
+  const StepSource& source_;
+  Chain& chain_;
+  const Dims& shape_;
+  std::vector<Dims> strides_;  // Of each memory slot, in order.
+  std::vector<uint16_t> free_registers_;
+  absl::flat_hash_map<ValueId, uint16_t> slot_of_;
+  absl::flat_hash_map<ValueId, ValueId> last_reader_;
+};
+
+Chain::Chain(const StepSource& source) { Assembler(source, *this).Assemble(); }
+
+std::byte* Chain::Address(const Frame& frame, const Slot& slot, const Region& region) const {
+  int64_t offset = region.first_row * slot.row_stride;
+  if (slot.kind == Slot::Kind::kMemory) offset += region.first_column;
+  if (region.plane != 0) offset += OffsetOf(region.plane, plane_shape_, slot.plane_strides);
+  return frame.At(slot.location) + offset * slot.element_bytes;
+}
+
+void Chain::Run(const Frame& frame, const Region& region, BlockOperand product, std::byte* scratch,
+                Failure& failure) const {
+  if (region.rows * region.columns <= kBlockElements && region.rows <= max_block_rows_) {
+    return RunBlock(frame, region, product, scratch, failure);
+  }
+  const int64_t block_rows =
+      std::clamp(kBlockElements / region.columns, int64_t{1}, max_block_rows_);
+  for (int64_t row = 0; row < region.rows; row += block_rows) {
+    for (int64_t column = 0; column < region.columns; column += kBlockElements) {
+      const Region block{region.plane, region.first_row + row,
+                         std::min(block_rows, region.rows - row), region.first_column + column,
+                         std::min(kBlockElements, region.columns - column)};
+      BlockOperand part = product;
+      part.data += (row * product.row_stride + column) * product_bytes_;
+      RunBlock(frame, block, part, scratch, failure);
+    }
+  }
+}
+
+void Chain::RunBlock(const Frame& frame, const Region& block, BlockOperand product,
+                     std::byte* scratch, Failure& failure) const {
+  auto* const table = reinterpret_cast<BlockOperand*>(scratch);
+  BlockOperand* entry = table;
+  for (const Slot& slot : slots_) {
+    std::byte* const own = scratch + slot.scratch_offset;
+    switch (slot.kind) {
+      case Slot::Kind::kRegister:
+        *entry++ = {own, block.columns, false};
+        break;
+      case Slot::Kind::kMemory:
+        *entry++ = {Address(frame, slot, block), slot.row_stride, false};
+        break;
+      case Slot::Kind::kSplat:
+        SplatRows(slot.element_bytes, Address(frame, slot, block),
+                  slot.row_stride != 0 ? block.rows : 1, own);
+        *entry++ = {own, slot.row_stride != 0 ? kSplatElements : 0, true};
+        break;
+      case Slot::Kind::kProduct:
+        *entry++ = product;
+        break;
+    }
+  }
+  for (const Link& link : links_) {
+    BlockOperand operands[kMaxElementwiseOperands + 1];
+    BlockOperand* next = operands;
+    bool one_run = true;  // Whether the rows follow on in every operand, and so have no tails.
+    for (const uint16_t slot : link.slots) {
+      const BlockOperand& operand = *next++ = table[slot];
+      one_run &= operand.row_stride == (operand.splat ? 0 : block.columns);
+    }
+    const bool ok = one_run ? link.kernel(operands, 1, block.rows * block.columns)
+                            : link.kernel(operands, block.rows, block.columns);
+    if (!ok) failure = &link.origin;
+  }
+}
+
+void Chain::Prefetch(const Frame& frame, const Region& region) const {
+  for (const Slot& slot : slots_) {
+    if (slot.kind != Slot::Kind::kMemory || slot.row_stride == 0) continue;
+    const std::byte* row = Address(frame, slot, region);
+    for (int64_t i = 0; i < region.rows; ++i, row += slot.row_stride * slot.element_bytes) {
+      for (int64_t offset = 0; offset < region.columns * slot.element_bytes; offset += kCacheLine) {
+        __builtin_prefetch(row + offset, 0, 2);
+      }
+    }
+  }
+}
+
+absl::Status Chain::ToStatus(const Failure& failure) {
+  const Origin* origin = failure.load();
+  return origin == nullptr ? absl::OkStatus() : RunError(*origin, "integer division by zero");
+}
+
+}  // namespace gradwire::cpu

@@ -1,0 +1,88 @@
+// Runs the element-wise instructions of a group over one block of its shape at a time, so that what
+// passes between them stays in the first-level cache.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "engine/cpu/kernels/elementwise.h"
+#include "engine/cpu/step.h"
+
+namespace gradwire::cpu {
+
+// The group's shape is seen as planes of rows and columns, in as few planes as its broadcasts
+// allow. After a MatMul it is one plane, whose columns are those of the product.
+class Chain {
+ public:
+  // The most elements in one pass through the kernels.
+  static constexpr int64_t kBlockElements = 2048;
+
+  struct Region {
+    int64_t plane;
+    int64_t first_row;
+    int64_t rows;
+    int64_t first_column;
+    int64_t columns;
+  };
+
+  // The first link to fail, from any thread.
+  using Failure = std::atomic<const Origin*>;
+
+  explicit Chain(const StepSource& source);
+
+  int64_t planes() const { return Product(plane_shape_); }
+  int64_t rows() const { return rows_; }
+  int64_t columns() const { return columns_; }
+  int64_t scratch_bytes() const { return scratch_bytes_; }
+  double nanoseconds() const { return nanoseconds_; }
+
+  // `product` holds the region's part of the MatMul's result, if the group has one.
+  void Run(const Frame& frame, const Region& region, BlockOperand product, std::byte* scratch,
+           Failure& failure) const;
+  // Starts to load what Run will read from memory.
+  void Prefetch(const Frame& frame, const Region& region) const;
+
+  static absl::Status ToStatus(const Failure& failure);
+
+ private:
+  class Assembler;
+
+  // Where the kernels find one value.
+  struct Slot {
+    enum class Kind : uint8_t {
+      kRegister,  // In scratch.
+      kMemory,    // In its tensor.
+      kSplat,     // One element a row in its tensor, repeated into scratch.
+      kProduct,
+    };
+    Kind kind = Kind::kRegister;
+    int64_t element_bytes = 0;
+    int64_t scratch_offset = 0;
+    Location location;
+    int64_t row_stride = 0;
+    Dims plane_strides;
+  };
+
+  struct Link {
+    ElementwiseKernel kernel;
+    absl::InlinedVector<uint16_t, kMaxElementwiseOperands + 1> slots;  // The result comes first.
+    Origin origin;
+  };
+
+  std::byte* Address(const Frame& frame, const Slot& slot, const Region& region) const;
+  void RunBlock(const Frame& frame, const Region& block, BlockOperand product, std::byte* scratch,
+                Failure& failure) const;
+
+  Dims plane_shape_;
+  int64_t rows_ = 1;
+  int64_t columns_ = 1;
+  int64_t max_block_rows_ = kBlockElements;
+  int64_t product_bytes_ = 0;
+  std::vector<Slot> slots_;
+  std::vector<Link> links_;
+  int64_t scratch_bytes_ = 0;
+  double nanoseconds_ = 0;
+};
+
+}  // namespace gradwire::cpu

@@ -1,0 +1,124 @@
+#include "engine/cpu/cpu_device.h"
+
+#include <cstring>
+
+#include "engine/compile/widen.h"
+#include "engine/cpu/kernels/simd_target.h"
+#include "engine/cpu/step.h"
+#include "engine/tensor/status.h"
+
+namespace gradwire::cpu {
+namespace {
+
+StepPtr MakeStep(const StepSource& source) {
+  if (!source.group.anchor) return MakeChainStep(source);
+  switch (source.anchor().op) {
+    case Op::kMatMul:
+      return MakeMatMulStep(source);
+    case Op::kReduceSum:
+    case Op::kReduceMax:
+    case Op::kReduceMin:
+    case Op::kArgMax:
+      return MakeReduceStep(source);
+    case Op::kSoftmax:
+    case Op::kLogSoftmax:
+    case Op::kCrossEntropy:
+    case Op::kCrossEntropySlope:
+      return MakeSoftmaxStep(source);
+    case Op::kGather:
+    case Op::kScatterAdd:
+      return MakeIndexingStep(source);
+    default:
+      return MakeLayoutStep(source);
+  }
+}
+
+class CpuPlan : public Plan {
+ public:
+  CpuPlan(const Program& program, absl::Span<const Donation> donations, const ThreadPool& pool) {
+    // What a step takes in memory for each of its instructions, and in time before any work.
+    constexpr int64_t kBytesPerInstruction = 400;
+    constexpr double kStepNanoseconds = 50;
+    const std::vector<Group> groups = Fuse(program);
+    MemoryPlan memory = PlanMemory(program, groups, donations);
+    for (const Group& group : groups) {
+      steps_.push_back(MakeStep({program, group, memory, pool}));
+      cost_.nanoseconds += kStepNanoseconds + steps_.back()->nanoseconds();
+    }
+    copies_ = std::move(memory.copies);
+    for (const MemoryPlan::Copy& copy : copies_) cost_.nanoseconds += CopyNanoseconds(copy.bytes);
+    for (const ValueId id : memory.constants) constants_.push_back(program[id].constant);
+    cost_.run_bytes = workspace_bytes_ = memory.workspace_bytes;
+    for (const ValueId id : program.outputs) {
+      cost_.run_bytes += output_types_.emplace_back(program[id].type).bytes();
+    }
+    footprint_ = program.Footprint() + program.size() * kBytesPerInstruction;
+    block_count_ = 1 + program.inputs.size() + program.outputs.size() + constants_.size();
+  }
+
+  const PlanCost& cost() const override { return cost_; }
+  int64_t Footprint() const override { return footprint_; }
+
+  absl::Status Run(absl::Span<const Tensor* const> inputs, absl::Span<Tensor> outputs,
+                   const std::stop_token& stop) const override {
+    // A small workspace stays with its thread. A large one comes from the pool behind Buffer.
+    constexpr int64_t kMaxThreadWorkspace = int64_t{256} << 10;
+    thread_local Scratch scratch;
+    Buffer::Ptr large;
+    if (workspace_bytes_ > kMaxThreadWorkspace) {
+      GW_ASSIGN_OR_RETURN(large, Buffer::Allocate(workspace_bytes_));
+    }
+    const int64_t table_bytes = RoundUp(block_count_ * sizeof(Frame::Block), kCacheLine);
+    std::byte* const memory = scratch.Reserve(table_bytes + (large ? 0 : workspace_bytes_));
+
+    auto* block = reinterpret_cast<Frame::Block*>(memory);
+    const Frame frame{block, stop};
+    const auto read_only = [](const Tensor& tensor) {
+      return Frame::Block{const_cast<std::byte*>(tensor.data()), &tensor.buffer()};
+    };
+    *block++ = {large ? large->data() : memory + table_bytes, nullptr};
+    for (const Tensor* input : inputs) *block++ = read_only(*input);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!outputs[i]) {
+        GW_ASSIGN_OR_RETURN(outputs[i], Tensor::Allocate(output_types_[i]));
+      }
+      *block++ = {outputs[i].mutable_data(), nullptr};
+    }
+    for (const Tensor& constant : constants_) *block++ = read_only(constant);
+    return RunSteps(frame);
+  }
+
+ private:
+  absl::Status RunSteps(const Frame& frame) const {
+    for (const StepPtr& step : steps_) {
+      if (frame.stop.stop_requested()) break;
+      GW_RETURN_IF_ERROR(step->Run(frame));
+    }
+    if (frame.stop.stop_requested()) return absl::CancelledError("the call was cancelled");
+    for (const MemoryPlan::Copy& copy : copies_) {
+      std::memmove(frame.At(copy.to), frame.At(copy.from), copy.bytes);
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<StepPtr> steps_;
+  std::vector<MemoryPlan::Copy> copies_;
+  std::vector<Tensor> constants_;
+  std::vector<TensorType> output_types_;
+  int64_t workspace_bytes_ = 0;
+  size_t block_count_ = 0;
+  int64_t footprint_ = 0;
+  PlanCost cost_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<const Plan>> CpuDevice::Compile(
+    ProgramPtr program, absl::Span<const Donation> donations) {
+  GW_ASSIGN_OR_RETURN(program, WidenFloat16(std::move(program)));
+  return std::make_unique<CpuPlan>(*program, donations, pool_);
+}
+
+const char* CpuDevice::simd_target() { return SimdTargetName(); }
+
+}  // namespace gradwire::cpu

@@ -1,0 +1,99 @@
+// Gather and its adjoint, ScatterAdd. Both move rows between a table [outer, length, inner] and a
+// selection from it [outer, index count, inner].
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/cpu/kernels/elementwise.h"
+#include "engine/cpu/step.h"
+#include "engine/tensor/status.h"
+
+namespace gradwire::cpu {
+namespace {
+
+class IndexingStep : public Step {
+ public:
+  IndexingStep(const StepSource& source, const TensorType& table, const TensorType& selection)
+      : Step(source, CopyNanoseconds(2 * selection.bytes() + source.anchor().type.bytes())),
+        split_(table.shape, source.anchor().attributes[0]),
+        row_bytes_(split_.inner * SizeOf(table.dtype)),
+        count_(source.operand_type(1).size()),
+        from_(source.operand(0)),
+        indices_(source.operand(1)),
+        to_(source.result()),
+        origin_(source.anchor().origin) {
+    if (source.anchor().op == Op::kScatterAdd) add_ = FindElementwiseKernel(Op::kAdd, table.dtype);
+  }
+
+  absl::Status Run(const Frame& frame) const override {
+    const DimSpan indices(reinterpret_cast<const int64_t*>(frame.At(indices_)), count_);
+    GW_RETURN_IF_ERROR(CheckIndices(indices, -split_.length, split_.length, origin_, "index"));
+    if (add_ != nullptr) {
+      ScatterAdd(frame.At(from_), indices, frame.At(to_));
+    } else if (row_bytes_ == 4) {
+      Gather<4>(frame.At(from_), indices, frame.At(to_));
+    } else if (row_bytes_ == 8) {
+      Gather<8>(frame.At(from_), indices, frame.At(to_));
+    } else {
+      Gather<0>(frame.At(from_), indices, frame.At(to_));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t RowOf(int64_t index) const { return index < 0 ? index + split_.length : index; }
+
+  // A known row size turns the copy into one move.
+  template <int64_t kRowBytes>
+  void Gather(const std::byte* table, DimSpan indices, std::byte* selection) const {
+    const int64_t row_bytes = kRowBytes != 0 ? kRowBytes : row_bytes_;
+    ParallelFor(split_.outer * count_, [&](int64_t begin, int64_t end) {
+      const std::byte* plane = table + begin / count_ * split_.length * row_bytes;
+      for (int64_t row = begin, i = begin % count_; row < end; ++row) {
+        std::memcpy(selection + row * row_bytes, plane + RowOf(indices[i]) * row_bytes, row_bytes);
+        if (++i < count_) continue;
+        i = 0;
+        plane += split_.length * row_bytes;
+      }
+    });
+  }
+
+  // Each thread owns some rows of the table, so that sums keep the order of the indices.
+  void ScatterAdd(std::byte* selection, DimSpan indices, std::byte* table) const {
+    const int64_t length = split_.length;
+    ParallelFor(split_.outer * length, [&](int64_t begin, int64_t end) {
+      std::memset(table + begin * row_bytes_, 0, (end - begin) * row_bytes_);
+      for (int64_t outer = begin / length; outer * length < end; ++outer) {
+        for (int64_t i = 0; i < count_; ++i) {
+          const int64_t row = outer * length + RowOf(indices[i]);
+          if (row < begin || row >= end) continue;
+          const BlockOperand sum{table + row * row_bytes_, 0, false};
+          const BlockOperand operands[] = {
+              sum, sum, {selection + (outer * count_ + i) * row_bytes_, 0, false}};
+          add_(operands, 1, split_.inner);
+        }
+      }
+    });
+  }
+
+  AxisSplit split_;
+  int64_t row_bytes_;
+  int64_t count_;
+  Location from_;
+  Location indices_;
+  Location to_;
+  Origin origin_;
+  ElementwiseKernel add_ = nullptr;
+};
+
+}  // namespace
+
+StepPtr MakeIndexingStep(const StepSource& source) {
+  const TensorType& operand = source.operand_type(0);
+  const TensorType& result = source.anchor().type;
+  return source.anchor().op == Op::kGather
+             ? std::make_unique<IndexingStep>(source, operand, result)
+             : std::make_unique<IndexingStep>(source, result, operand);
+}
+
+}  // namespace gradwire::cpu

@@ -1,0 +1,61 @@
+#include "engine/cpu/step.h"
+
+#include <algorithm>
+
+#include "engine/tensor/status.h"
+
+namespace gradwire::cpu {
+
+AxisSplit::AxisSplit(DimSpan shape, int64_t first_axis, int64_t axis_count)
+    : outer(Product(shape.first(first_axis))),
+      length(Product(shape.subspan(first_axis, axis_count))),
+      inner(Product(shape.subspan(first_axis + axis_count))) {}
+
+void CollapseAxes(Dims& shape, absl::Span<Dims> strides, size_t min_rank) {
+  size_t kept = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const int64_t size = shape[axis];
+    if (size == 1) continue;
+    const bool merges = kept > 0 && std::ranges::all_of(strides, [&](const Dims& each) {
+                          return each[kept - 1] == each[axis] * size;
+                        });
+    if (merges) {
+      shape[kept - 1] *= size;
+    } else {
+      shape[kept++] = size;
+    }
+    for (Dims& each : strides) each[kept - 1] = each[axis];
+  }
+  const size_t padding = std::max(kept, min_rank) - kept;
+  shape.resize(kept);
+  shape.insert(shape.begin(), padding, 1);
+  for (Dims& each : strides) {
+    each.resize(kept);
+    each.insert(each.begin(), padding, 0);
+  }
+}
+
+int64_t OffsetOf(int64_t index, DimSpan shape, DimSpan strides) {
+  int64_t offset = 0;
+  for (size_t axis = shape.size(); index != 0 && axis-- > 0; index /= shape[axis]) {
+    offset += index % shape[axis] * strides[axis];
+  }
+  return offset;
+}
+
+absl::Status RunError(const Origin& origin, absl::string_view message) {
+  const absl::Status error = absl::InvalidArgumentError(message);
+  return origin != nullptr ? Within(error, *origin) : error;
+}
+
+absl::Status CheckIndices(DimSpan indices, int64_t low, int64_t high, const Origin& origin,
+                          absl::string_view noun) {
+  for (const int64_t index : indices) {
+    if (index >= low && index < high) continue;
+    return RunError(
+        origin, absl::StrCat(noun, " ", index, " is outside the range ", low, " to ", high - 1));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace gradwire::cpu

@@ -1,0 +1,70 @@
+// The threads that kernels share.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+
+namespace gradwire::cpu {
+
+// Thread-safe: callers share the workers, and each works on its own loop too.
+class ThreadPool {
+ public:
+  // 0 threads: as many as the process's affinity and cgroup quota allow.
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  // How many threads pay for themselves on work that takes one thread this long.
+  int ThreadsFor(double nanoseconds) const {
+    constexpr double kWorthAThread = 4000;  // About three times the cost of a fork and join.
+    return nanoseconds < 2 * kWorthAThread
+               ? 1
+               : static_cast<int>(std::min<double>(threads_, nanoseconds / kWorthAThread));
+  }
+
+  // Calls body(begin, end) on ranges that cover [0, count). How they are cut may depend on timing,
+  // so no result may depend on it.
+  template <typename Body>
+  void For(int64_t count, double nanoseconds, const Body& body) const {
+    if (count > 1 && ThreadsFor(nanoseconds) > 1) return Fork(count, nanoseconds, body);
+    body(int64_t{0}, count);
+  }
+
+ private:
+  class Arena;
+  void Fork(int64_t count, double nanoseconds,
+            absl::FunctionRef<void(int64_t, int64_t)> body) const;
+
+  int threads_;
+  std::unique_ptr<Arena> arena_;
+};
+
+// Memory that belongs to one thread and only grows, aligned to a cache line.
+class Scratch {
+ public:
+  // Valid until the next call.
+  std::byte* Reserve(int64_t bytes) {
+    if (bytes > capacity_) Grow(bytes);
+    return reinterpret_cast<std::byte*>(lines_.get());
+  }
+
+ private:
+  struct alignas(64) Line {
+    std::byte bytes[64];
+  };
+  void Grow(int64_t bytes);
+
+  std::unique_ptr<Line[]> lines_;
+  int64_t capacity_ = 0;
+};
+
+// For the body of a loop. It must not be held across a call to ThreadPool::For, in which a waiting
+// thread may run the body of another.
+std::byte* KernelScratch(int64_t bytes);
+
+}  // namespace gradwire::cpu
