@@ -1,6 +1,7 @@
 // A model's structure, generic in its shapes and independent of any file format.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -87,6 +88,9 @@ class Graph {
   // kNoTensor if there is none of that name.
   TensorId Find(absl::string_view name) const;
 
+  // The same, but NOT_FOUND.
+  absl::StatusOr<TensorId> Resolve(absl::string_view name) const;
+
   // Null if there is no input of that name.
   const TensorSpec* FindInput(absl::string_view name) const;
   // The weight's position in weights(), or NOT_FOUND with the names there are.
@@ -95,6 +99,7 @@ class Graph {
  private:
   explicit Graph(GraphDefinition definition);
   absl::Status IndexTensors();
+  absl::Status CheckReferences() const;
   absl::Status SortNodes();
 
   uint64_t id_;
@@ -102,6 +107,18 @@ class Graph {
   std::vector<TensorInfo> tensors_;
   absl::flat_hash_map<std::string, TensorId> ids_;
 };
+
+// The first few names of `items`, quoted, for a message: "'x', 'y'".
+template <typename NamedItems>
+std::string ListNames(const NamedItems& items) {
+  constexpr size_t kShown = 8;
+  std::string list = items.empty() ? "none" : "";
+  for (size_t i = 0; i < std::min(items.size(), kShown); ++i) {
+    absl::StrAppend(&list, i == 0 ? "'" : ", '", items[i].name, "'");
+  }
+  if (items.size() > kShown) absl::StrAppend(&list, " and ", items.size() - kShown, " more");
+  return list;
+}
 
 // A graph with values for its weights. Copies share both.
 struct Model {

@@ -57,7 +57,7 @@ struct GradientCall {
   absl::Span<const NamedTensor> inputs;
   absl::string_view of;                     // May be empty if the graph has one output.
   absl::Span<const absl::string_view> wrt;  // Inputs and weights.
-  Tensor cotangent;  // Of the type of `of`. It may be left out if that has one element.
+  Tensor cotangent;  // Of the type of `of`. Left out, it is all ones: the gradient of the sum.
 };
 
 struct GradientResult {

@@ -1,0 +1,116 @@
+#include "engine/graph/route.h"
+
+#include <algorithm>
+
+namespace gradwire {
+namespace {
+
+using Kind = Graph::TensorInfo::Kind;
+
+std::vector<bool> NeededNodes(const Graph& graph, const std::vector<TensorId>& targets) {
+  std::vector<bool> needed(graph.nodes().size());
+  const auto need = [&](TensorId id) {
+    if (id != kNoTensor && graph.tensor(id).kind == Kind::kComputed)
+      needed[graph.tensor(id).index] = true;
+  };
+  std::ranges::for_each(targets, need);
+  for (size_t node = needed.size(); node-- > 0;) {
+    if (!needed[node]) continue;
+    for (const std::string& name : graph.nodes()[node].inputs) need(graph.Find(name));
+  }
+  return needed;
+}
+
+class Router {
+ public:
+  explicit Router(const Graph& graph) : graph_(graph), tensors_(graph.tensor_count()) {}
+
+  Route Run(std::vector<TensorId> targets) {
+    route_.segments.emplace_back();
+    const std::vector<bool> needed = NeededNodes(graph_, targets);
+    for (int node = 0; node < std::ssize(needed); ++node) {
+      if (needed[node]) Add(node);
+    }
+    for (const TensorId target : targets) {
+      if (tensors_[target].written_in == kNone) Read(target);
+      Export(target);
+    }
+    route_.targets = std::move(targets);
+    return std::move(route_);
+  }
+
+ private:
+  static constexpr int kNone = -1;
+
+  // Segments, by position.
+  struct State {
+    int written_in = kNone;
+    int last_read_in = kNone;
+    int last_known_in = kNone;
+    bool folds = false;  // Within its segment, it follows from shapes and constants.
+    bool exported = false;
+  };
+
+  int current() const { return static_cast<int>(route_.segments.size()) - 1; }
+  bool IsLocal(TensorId id) const { return tensors_[id].written_in == current(); }
+  bool IsConstant(TensorId id) const { return graph_.tensor(id).kind == Kind::kConstant; }
+  bool Folds(TensorId id) const {
+    return id == kNoTensor || IsConstant(id) || (IsLocal(id) && tensors_[id].folds);
+  }
+
+  void Add(int index) {
+    const Node& node = graph_.nodes()[index];
+    std::vector<TensorId> inputs;
+    for (const std::string& name : node.inputs) inputs.push_back(graph_.Find(name));
+    std::vector<TensorId> known;
+    for (const int position : node.known_inputs) {
+      if (position < std::ssize(inputs)) known.push_back(inputs[position]);
+    }
+    if (std::ranges::any_of(known, [&](TensorId id) { return !Folds(id) && IsLocal(id); })) {
+      route_.segments.emplace_back();
+    }
+    Segment& segment = route_.segments.back();
+    segment.nodes.push_back(index);
+    for (const TensorId id : inputs) Read(id);
+    for (const TensorId id : known) {
+      if (Folds(id) || std::exchange(tensors_[id].last_known_in, current()) == current()) continue;
+      segment.known.push_back(id);
+    }
+    const bool folds = node.reads_only_types ||
+                       std::ranges::all_of(inputs, [&](TensorId id) { return Folds(id); });
+    for (const std::string& name : node.outputs) {
+      if (!name.empty()) tensors_[graph_.Find(name)] = {.written_in = current(), .folds = folds};
+    }
+  }
+
+  void Read(TensorId id) {
+    if (id == kNoTensor || IsConstant(id) || IsLocal(id)) return;
+    const int last_read_in = std::exchange(tensors_[id].last_read_in, current());
+    if (last_read_in == current()) return;
+    route_.segments.back().inputs.push_back(id);
+    if (tensors_[id].written_in != kNone) {
+      Export(id);
+    } else if (last_read_in == kNone) {
+      route_.sources.push_back(id);
+    }
+  }
+
+  // A target that no node writes passes through the last segment.
+  void Export(TensorId id) {
+    State& state = tensors_[id];
+    if (std::exchange(state.exported, true)) return;
+    route_.segments[state.written_in != kNone ? state.written_in : current()].outputs.push_back(id);
+  }
+
+  const Graph& graph_;
+  std::vector<State> tensors_;
+  Route route_;
+};
+
+}  // namespace
+
+Route FindRoute(const Graph& graph, std::vector<TensorId> targets) {
+  return Router(graph).Run(std::move(targets));
+}
+
+}  // namespace gradwire

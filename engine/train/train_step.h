@@ -1,0 +1,46 @@
+// One step of training as a plan: forward, backward and the optimiser's update.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "engine/compile/device.h"
+#include "engine/runtime/binding.h"
+#include "engine/runtime/runtime.h"
+#include "engine/train/options.h"
+
+namespace gradwire {
+
+// A weight is trained in float32 at least.
+constexpr DType TrainingDType(DType weight) {
+  return weight == DType::kFloat16 ? DType::kFloat32 : weight;
+}
+
+// What decides the step, with the types of a batch.
+struct StepSpec {
+  std::shared_ptr<const Graph> graph;
+  Loss loss;
+  Optimizer optimizer;
+  std::vector<int32_t> trained;  // Indices of weights.
+  // The set of coefficients for each. Weights share one if they have the same dtype and step count.
+  std::vector<int32_t> cohorts;
+  std::vector<DType> cohort_dtypes;
+};
+
+// The plan's arguments are each trained weight followed by its moments, the coefficients of each
+// cohort, and then `data`. Its results are the new weights and moments, which may replace the old
+// ones in place, and then the loss before the step.
+struct TrainStep {
+  std::shared_ptr<const Plan> plan;
+  std::vector<Binding> data;  // Tensors of the batch, and frozen weights.
+};
+
+// From the cache, if it is there.
+absl::StatusOr<std::shared_ptr<const TrainStep>> PrepareTrainStep(
+    Runtime& runtime, const StepSpec& spec, absl::Span<const NamedTensor> batch);
+
+// The weights that the tensor named `name` depends on, ascending.
+absl::StatusOr<std::vector<int32_t>> WeightsBehind(const Graph& graph, absl::string_view name);
+
+}  // namespace gradwire
