@@ -1,0 +1,8 @@
+find_package(Protobuf REQUIRED)
+
+# Messages and descriptors, included as "gradwire/v1/gradwire.pb.h". The server needs no generated
+# stubs: see server/rpc/raw_service.h.
+add_library(gradwire_proto STATIC gradwire/v1/gradwire.proto grpc/health/v1/health.proto)
+target_include_directories(gradwire_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(gradwire_proto PUBLIC protobuf::libprotobuf)
+protobuf_generate(TARGET gradwire_proto)

@@ -1,0 +1,58 @@
+// The graphs that the server holds, by name.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "server/graphs/served_graph.h"
+#include "server/metrics/metrics.h"
+
+namespace gradwire::server {
+
+// Names that pass are safe as they are in a metric's label, a log line or a file name.
+absl::Status CheckGraphName(absl::string_view name);
+
+// Thread-safe. Its errors do not name the graph: the caller adds that.
+class Registry {
+ public:
+  // `forget` is called for each uploaded Graph once nothing can use it again, on any thread. What
+  // it refers to must outlive every version.
+  Registry(int64_t max_trained_versions, Metrics& metrics,
+           std::function<void(const Graph&)> forget);
+
+  // Adds `model` as the next version of `name`, creating the graph if need be.
+  absl::StatusOr<VersionPtr> Put(const std::string& name, Model model);
+  absl::Status Delete(const std::string& name);
+
+  absl::StatusOr<std::shared_ptr<ServedGraph>> Find(absl::string_view name) const;
+
+  struct Entry {
+    std::string name;
+    VersionPtr latest;
+  };
+  // Sorted by name.
+  std::vector<Entry> List() const;
+
+ private:
+  const int64_t max_trained_versions_;
+  Metrics& metrics_;
+  const std::function<void(const Graph&)> forget_;
+
+  // Put and Delete hold this throughout, and `graphs_mutex_` only while they change the map.
+  std::mutex change_mutex_;
+  // Of deleted graphs, so that a client never mistakes a new version for one that it knew.
+  absl::flat_hash_map<std::string, int64_t> last_numbers_;
+
+  mutable std::shared_mutex graphs_mutex_;
+  absl::flat_hash_map<std::string, std::shared_ptr<ServedGraph>> graphs_;
+};
+
+}  // namespace gradwire::server

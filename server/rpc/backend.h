@@ -1,0 +1,37 @@
+// What the handlers work with.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+
+#include "engine/runtime/engine.h"
+#include "server/graphs/registry.h"
+#include "server/metrics/metrics.h"
+#include "server/scheduling/scheduler.h"
+
+namespace gradwire::server {
+
+// The most that protobuf can parse or write: a message of ours, or an ONNX model.
+inline constexpr int64_t kProtobufMaxBytes = std::numeric_limits<int32_t>::max();
+
+// The Limits message of gradwire.proto says what each one covers.
+struct Limits {
+  int64_t max_message_bytes = kProtobufMaxBytes;
+  int64_t max_model_bytes = kProtobufMaxBytes;
+  int64_t max_train_data_bytes = int64_t{4} << 30;
+  int64_t max_call_bytes = EngineOptions().max_call_bytes;
+  int64_t max_calls = 1024;
+  int64_t max_trained_versions = 16;
+};
+
+struct Backend {
+  Limits limits;
+  std::string device;
+  Engine& engine;
+  Metrics& metrics;
+  Registry& registry;
+  Scheduler& scheduler;
+};
+
+}  // namespace gradwire::server

@@ -1,0 +1,62 @@
+#include "server/rpc/call.h"
+
+#include <spdlog/spdlog.h>
+
+#include <exception>
+#include <new>
+#include <utility>
+
+#include "server/rpc/text.h"
+
+namespace gradwire::server {
+
+absl::StatusOr<ServedGraph*> Call::UseGraph(const std::string& name) {
+  graph_name_ = name;
+  GW_ASSIGN_OR_RETURN(graph_, backend_.registry.Find(name));
+  return graph_.get();
+}
+
+absl::StatusOr<VersionPtr> Call::Pin(const std::string& name, int64_t version) {
+  GW_ASSIGN_OR_RETURN(const ServedGraph* graph, UseGraph(name));
+  return graph->Pin(version);
+}
+
+std::chrono::duration<double> Call::elapsed() const {
+  return std::chrono::steady_clock::now() - arrival_;
+}
+
+absl::Status Call::RunHandler(CallOptions options) {
+  if (options.stop.stop_requested()) return absl::CancelledError("cancelled while queued");
+  options_ = std::move(options);
+  try {
+    return method_.handler(*this);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("the server is out of memory");
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
+absl::Status Call::Conclude(const absl::Status& outcome) {
+  const double seconds = elapsed().count();
+  GraphMetrics& metrics =
+      graph_ != nullptr && !graph_->deleted() ? graph_->metrics() : backend_.metrics.no_graph();
+  metrics.RecordCall(&method_ - Methods().data(), outcome.code(), seconds);
+
+  spdlog::level::level_enum level = spdlog::level::info;
+  if (outcome.ok() && note_.empty()) level = spdlog::level::debug;
+  if (absl::IsInternal(outcome)) level = spdlog::level::err;
+  if (outcome.ok() && !spdlog::should_log(level)) return outcome;
+
+  std::string text = outcome.ok() ? note_ : std::string(outcome.message());
+  if (!graph_name_.empty()) {
+    text = absl::StrCat("graph '", graph_name_, text.empty() ? "'" : "': ", text);
+  }
+  text = StatusMessage(text);
+  spdlog::log(level, "{} {} {:.3f} ms{}{}", method_.descriptor->name(),
+              absl::StatusCodeToString(outcome.code()), seconds * 1e3, text.empty() ? "" : ": ",
+              LogLine(text));
+  return {outcome.code(), text};
+}
+
+}  // namespace gradwire::server

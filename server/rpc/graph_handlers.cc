@@ -1,0 +1,180 @@
+#include <google/protobuf/util/time_util.h>
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+#include <utility>
+#include <vector>
+
+#include "engine/onnx/import.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/tensor_decoder.h"
+#include "server/rpc/text.h"
+
+namespace gradwire::server {
+namespace {
+
+// At most 10 bytes each in any encoding, so a piece fits the 4 MiB that clients accept by default.
+constexpr int64_t kElementsPerPiece = 256 << 10;
+
+void Describe(const TensorSpec& spec, v1::TensorSpec& message) {
+  message.set_name(ValidUtf8(spec.name));
+  message.set_dtype(static_cast<v1::DType>(spec.dtype));
+  message.set_unknown_rank(!spec.shape);
+  if (!spec.shape) return;
+  for (const DimSpec& dim : *spec.shape) {
+    v1::TensorSpec::Dimension& dimension = *message.add_shape();
+    if (dim.size != DimSpec::kAny) {
+      dimension.set_size(dim.size);
+    } else if (!dim.symbol.empty()) {
+      dimension.set_symbol(ValidUtf8(dim.symbol));
+    }
+  }
+}
+
+void Describe(const WeightSpec& spec, v1::WeightSpec& message) {
+  message.set_name(ValidUtf8(spec.name));
+  message.set_dtype(static_cast<v1::DType>(spec.type.dtype));
+  message.mutable_shape()->Add(spec.type.shape.begin(), spec.type.shape.end());
+  message.set_trainable(spec.trainable);
+}
+
+void Describe(const Version& version, v1::Version& message) {
+  const std::chrono::nanoseconds time = version.create_time.time_since_epoch();
+  message.set_number(version.number);
+  *message.mutable_create_time() =
+      google::protobuf::util::TimeUtil::NanosecondsToTimestamp(time.count());
+  message.set_parent_version(version.parent);
+  message.set_steps(version.steps);
+  if (version.loss) message.set_loss(*version.loss);
+}
+
+v1::Graph Describe(const std::string& name, const Version& version,
+                   absl::Span<const VersionPtr> versions) {
+  const Graph& graph = *version.model.graph;
+  v1::Graph message;
+  message.set_name(name);
+  message.set_version(version.number);
+  for (const TensorSpec& input : graph.inputs()) Describe(input, *message.add_inputs());
+  for (const TensorSpec& output : graph.outputs()) Describe(output, *message.add_outputs());
+  for (const WeightSpec& weight : graph.weights()) Describe(weight, *message.add_weights());
+  for (const VersionPtr& other : versions) Describe(*other, *message.add_versions());
+  return message;
+}
+
+// Joins the pieces of `request` and of the rest of its stream, and imports them.
+absl::StatusOr<Model> ReadModel(Call& call, std::shared_ptr<const v1::PutGraphRequest> request) {
+  using Request = v1::PutGraphRequest;
+  const int64_t max_bytes = call.backend().limits.max_model_bytes;
+  const std::string name = request->graph();
+  Request::PieceCase kind = Request::PIECE_NOT_SET;
+  std::string model;
+  while (request != nullptr) {
+    if (!request->graph().empty() && request->graph() != name) {
+      return InvalidArgument("a later message names another graph, '", request->graph(), "'");
+    }
+    if (kind == Request::PIECE_NOT_SET) kind = request->piece_case();
+    if (request->piece_case() != kind && request->piece_case() != Request::PIECE_NOT_SET) {
+      return InvalidArgument("the model's pieces must be all `onnx` or all `text`");
+    }
+    const std::string& piece = kind == Request::kText ? request->text() : request->onnx();
+    if (std::ssize(model) + std::ssize(piece) > max_bytes) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the model has more than ", max_bytes, " bytes (--max-model-bytes)"));
+    }
+    model += piece;
+    GW_ASSIGN_OR_RETURN(request, call.Read<Request>());
+  }
+  if (model.empty()) return InvalidArgument("the model is empty: set `onnx` or `text`");
+  return kind == Request::kText ? ImportOnnxText(model) : ImportOnnx(model);
+}
+
+absl::Status WriteWeight(Call& call, const Version& version, int index, v1::Encoding encoding) {
+  const NamedTensor weight{version.model.graph->weights()[index].name,
+                           version.model.weights[index]};
+  v1::ReadWeightsResponse response;
+  response.set_version(version.number);
+  int64_t offset = 0;
+  do {  // An empty weight has one piece too.
+    const int64_t count = std::min(kElementsPerPiece, weight.tensor.size() - offset);
+    response.set_offset(offset);
+    MessageWriter piece(response);
+    GW_RETURN_IF_ERROR(piece.AddPiece(v1::ReadWeightsResponse::kPieceFieldNumber, weight, offset,
+                                      count, encoding, kProtobufMaxBytes));
+    GW_RETURN_IF_ERROR(call.Write(piece));
+    offset += count;
+  } while (offset < weight.tensor.size());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status PutGraph(Call& call) {
+  GW_ASSIGN_OR_RETURN(auto request, call.Read<v1::PutGraphRequest>());
+  const std::string name = request == nullptr ? "" : request->graph();
+  // The graph may be new, but a bad name is refused before the upload.
+  if (const absl::Status found = call.UseGraph(name).status(); absl::IsInvalidArgument(found)) {
+    return found;
+  }
+  GW_ASSIGN_OR_RETURN(Model model, ReadModel(call, std::move(request)));
+  if (call.options().stop.stop_requested()) return absl::CancelledError("cancelled while loading");
+  GW_ASSIGN_OR_RETURN(const VersionPtr version,
+                      call.backend().registry.Put(name, std::move(model)));
+
+  const absl::StatusOr<ServedGraph*> graph = call.UseGraph(name);  // Unless it is deleted already.
+  call.Reply(Describe(name, *version, graph.ok() ? (*graph)->versions() : std::vector{version}));
+  call.Note(absl::StrCat("uploaded version ", version->number));
+  return absl::OkStatus();
+}
+
+absl::Status DescribeGraph(Call& call) {
+  GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::DescribeGraphRequest>());
+  GW_ASSIGN_OR_RETURN(const ServedGraph* graph, call.UseGraph(request->graph()));
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, graph->Pin(request->version()));
+  call.Reply(Describe(request->graph(), *version, graph->versions()));
+  return absl::OkStatus();
+}
+
+absl::Status ListGraphs(Call& call) {
+  GW_RETURN_IF_ERROR(call.Read<v1::ListGraphsRequest>().status());
+  v1::ListGraphsResponse response;
+  for (const Registry::Entry& graph : call.backend().registry.List()) {
+    v1::ListGraphsResponse::Entry& entry = *response.add_graphs();
+    entry.set_name(graph.name);
+    Describe(*graph.latest, *entry.mutable_latest());
+  }
+  call.Reply(response);
+  return absl::OkStatus();
+}
+
+absl::Status DeleteGraph(Call& call) {
+  GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::DeleteGraphRequest>());
+  GW_RETURN_IF_ERROR(call.UseGraph(request->graph()).status());
+  GW_RETURN_IF_ERROR(call.backend().registry.Delete(request->graph()));
+  call.Reply(google::protobuf::Empty());
+  call.Note("deleted");
+  return absl::OkStatus();
+}
+
+absl::Status ReadWeights(Call& call) {
+  GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::ReadWeightsRequest>());
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(request->graph(), request->version()));
+  const Graph& graph = *version->model.graph;
+  GW_ASSIGN_OR_RETURN(const v1::Encoding encoding,
+                      TensorDecoder(graph, request).ReplyEncoding(request->encoding()));
+
+  std::vector<int> indices(request->names().empty() ? graph.weights().size() : 0);
+  std::iota(indices.begin(), indices.end(), 0);
+  for (const std::string& name : request->names()) {
+    GW_ASSIGN_OR_RETURN(indices.emplace_back(), graph.WeightIndex(name));
+  }
+  for (const int index : indices) GW_RETURN_IF_ERROR(WriteWeight(call, *version, index, encoding));
+  if (indices.empty()) {
+    v1::ReadWeightsResponse response;
+    response.set_version(version->number);
+    call.Reply(response);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace gradwire::server

@@ -1,0 +1,29 @@
+// One function for each RPC. They only translate: Call does what all RPCs have in common.
+#pragma once
+
+#include "absl/status/status.h"
+#include "server/rpc/call.h"
+
+namespace gradwire::server {
+
+// compute_handlers.cc
+absl::Status Evaluate(Call& call);
+absl::Status Gradient(Call& call);
+
+// train_handlers.cc
+absl::Status Train(Call& call);
+absl::Status StreamTrain(Call& call);
+
+// graph_handlers.cc
+absl::Status PutGraph(Call& call);
+absl::Status DescribeGraph(Call& call);
+absl::Status ListGraphs(Call& call);
+absl::Status DeleteGraph(Call& call);
+absl::Status ReadWeights(Call& call);
+
+// server_handlers.cc
+absl::Status GetServerInfo(Call& call);
+absl::Status CheckHealth(Call& call);
+absl::Status WatchHealth(Call& call);
+
+}  // namespace gradwire::server

@@ -1,0 +1,83 @@
+#include "server/rpc/message_writer.h"
+
+#include <google/protobuf/io/coded_stream.h>
+
+#include "absl/strings/str_cat.h"
+#include "server/rpc/numbers.h"
+#include "server/rpc/text.h"
+
+namespace gradwire::server {
+namespace {
+
+// Below this, copying costs less than keeping track of another slice.
+constexpr int64_t kMinBorrowedBytes = 4096;
+
+// What comes before the contents of a bytes or message field.
+std::string FieldHeader(int field, int64_t length) {
+  using google::protobuf::io::CodedOutputStream;
+  constexpr uint32_t kLengthDelimited = 2;
+  uint8_t header[15];  // Varints of 32 and 64 bits.
+  uint8_t* end = CodedOutputStream::WriteTagToArray(field << 3 | kLengthDelimited, header);
+  end = CodedOutputStream::WriteVarint64ToArray(length, end);
+  return {header, end};
+}
+
+absl::Status TooLarge(const NamedTensor& tensor, int64_t bytes, int64_t max_bytes) {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("tensor '", tensor.name, "', ", ToString(tensor.tensor.type()),
+                   ", brings the reply to ", bytes, " bytes; --max-message-bytes is ", max_bytes));
+}
+
+}  // namespace
+
+MessageWriter::MessageWriter(const google::protobuf::MessageLite& message)
+    : parts_(1), size_(static_cast<int64_t>(message.ByteSizeLong())) {
+  message.AppendToString(&parts_.back().bytes);
+}
+
+absl::Status MessageWriter::AddTensor(int field, const NamedTensor& tensor, v1::Encoding encoding,
+                                      int64_t max_bytes) {
+  return AddPiece(field, tensor, 0, tensor.tensor.size(), encoding, max_bytes);
+}
+
+absl::Status MessageWriter::AddPiece(int field, const NamedTensor& tensor, int64_t first,
+                                     int64_t count, v1::Encoding encoding, int64_t max_bytes) {
+  const Tensor& elements = tensor.tensor;
+  v1::Tensor message;
+  message.set_name(ValidUtf8(tensor.name));
+  message.set_dtype(static_cast<v1::DType>(elements.dtype()));
+  message.mutable_shape()->Add(elements.shape().begin(), elements.shape().end());
+
+  std::string raw_header;
+  absl::string_view raw;
+  if (encoding == v1::RAW) {
+    const int64_t width = SizeOf(elements.dtype());
+    raw = elements.bytes().substr(first * width, count * width);
+    raw_header = FieldHeader(v1::Tensor::kRawFieldNumber, std::ssize(raw));
+  } else {
+    // Every plain number takes 8 bytes until it is serialised.
+    const int64_t size = size_ + count * 8;
+    if (size > max_bytes) return TooLarge(tensor, size, max_bytes);
+    WriteNumbers(elements, first, count, message);
+  }
+
+  const auto length = static_cast<int64_t>(message.ByteSizeLong() + raw_header.size() + raw.size());
+  const std::string header = FieldHeader(field, length);
+  size_ += std::ssize(header) + length;
+  if (size_ > max_bytes) return TooLarge(tensor, size_, max_bytes);
+
+  if (parts_.back().owner) parts_.emplace_back();
+  Part& part = parts_.back();
+  part.bytes += header;
+  message.AppendToString(&part.bytes);
+  part.bytes += raw_header;
+  if (std::ssize(raw) < kMinBorrowedBytes) {
+    absl::StrAppend(&part.bytes, raw);
+  } else {
+    part.borrowed = raw;
+    part.owner = elements;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace gradwire::server

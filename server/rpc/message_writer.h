@@ -1,0 +1,44 @@
+// Serialises a response without copying its large tensors.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "engine/tensor/tensor.h"
+#include "gradwire/v1/gradwire.pb.h"
+
+namespace gradwire::server {
+
+// A serialised message is its fields one after another, in any order. So tensors can be appended to
+// the rest of a response, with their raw bytes going to the socket from where they already lie.
+class MessageWriter {
+ public:
+  // The message is the `bytes` and then the `borrowed` of each part in turn.
+  struct Part {
+    std::string bytes;
+    absl::string_view borrowed;
+    Tensor owner;  // Of `borrowed`.
+  };
+
+  // Starts with the fields that are set in `message`.
+  explicit MessageWriter(const google::protobuf::MessageLite& message);
+
+  // Appends a v1::Tensor as field number `field`. Fails, before it takes the memory, if the message
+  // would pass `max_bytes`. `encoding` is RAW or NUMBERS.
+  absl::Status AddTensor(int field, const NamedTensor& tensor, v1::Encoding encoding,
+                         int64_t max_bytes);
+  // Likewise, but with only `count` elements, from row-major position `first`.
+  absl::Status AddPiece(int field, const NamedTensor& tensor, int64_t first, int64_t count,
+                        v1::Encoding encoding, int64_t max_bytes);
+
+  absl::Span<const Part> parts() const { return parts_; }
+
+ private:
+  absl::InlinedVector<Part, 1> parts_;
+  int64_t size_ = 0;
+};
+
+}  // namespace gradwire::server

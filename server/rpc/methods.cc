@@ -1,0 +1,46 @@
+#include "server/rpc/methods.h"
+
+#include "gradwire/v1/gradwire.pb.h"
+#include "grpc/health/v1/health.pb.h"
+#include "server/rpc/handlers.h"
+
+namespace gradwire::server {
+namespace {
+
+// Finds a method of the one service in the file that defines Message.
+template <typename Message>
+const google::protobuf::MethodDescriptor* Find(const char* name) {
+  return Message::descriptor()->file()->service(0)->FindMethodByName(name);
+}
+
+}  // namespace
+
+absl::Span<const Method> Methods() {
+  using enum Lane;
+  using enum Method::Start;
+  constexpr auto kGradwire = Find<v1::Tensor>;
+  constexpr auto kHealth = Find<grpc::health::v1::HealthCheckRequest>;
+  static const Method kMethods[] = {
+      {kGradwire("Evaluate"), Evaluate, kCompute, kAtOnce},
+      {kGradwire("Gradient"), Gradient, kCompute, kAtOnce},
+      {kGradwire("Train"), Train, kTrain},
+      {kGradwire("StreamTrain"), StreamTrain, kTrain},
+      {kGradwire("PutGraph"), PutGraph, kManage},
+      {kGradwire("DescribeGraph"), DescribeGraph, kManage},
+      {kGradwire("ListGraphs"), ListGraphs, kManage},
+      {kGradwire("DeleteGraph"), DeleteGraph, kManage},
+      {kGradwire("ReadWeights"), ReadWeights, kManage},
+      {kGradwire("GetServerInfo"), GetServerInfo, kManage, kAtOnce},
+      {kHealth("Check"), CheckHealth, kManage, kAtOnce},
+      {kHealth("Watch"), WatchHealth, kWatch},
+  };
+  return kMethods;
+}
+
+std::vector<std::string> MethodNames() {
+  std::vector<std::string> names;
+  for (const Method& method : Methods()) names.push_back(method.descriptor->name());
+  return names;
+}
+
+}  // namespace gradwire::server

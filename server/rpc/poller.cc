@@ -1,0 +1,199 @@
+#include "server/rpc/poller.h"
+
+#include <grpc/grpc.h>
+
+#include <optional>
+#include <stop_token>
+#include <utility>
+
+#include "server/rpc/byte_buffers.h"
+#include "server/rpc/call.h"
+#include "server/rpc/raw_service.h"
+
+namespace gradwire::server {
+namespace {
+
+// A larger request takes longer to decode than to hand to a worker.
+constexpr size_t kMaxQuickRequestBytes = 64 << 10;
+// A call that finds no listener waits in a slower queue inside gRPC.
+constexpr int kListenersPerQuickMethod = 32;
+
+}  // namespace
+
+// A Call over a completion queue. Its On... methods run on the polling thread. Its handler runs
+// there too if it is quick, and otherwise on a worker, which must not touch it after Finish.
+class Poller::WireCall final : public Call {
+ public:
+  // The tag of an operation on the queue.
+  struct Event {
+    WireCall* call;
+    void (WireCall::*handle)(bool ok);
+  };
+
+  // It deletes itself when gRPC has finished with it.
+  WireCall(Poller& poller, const Route& route)
+      : Call(poller.backend_, *route.method), poller_(poller), route_(route) {
+    ++poller_.calls_;
+    context_.AsyncNotifyWhenDone(&closed_);
+    route.service->Await(*method().descriptor, context_, incoming_, stream_, *poller.queue_,
+                         &arrived_);
+  }
+
+  absl::Status Write(const MessageWriter& message) override {
+    const bool sent = Await([&](void* tag) { stream_.Write(ToByteBuffer(message), tag); });
+    return sent ? absl::OkStatus() : BrokenStream();
+  }
+
+  void Reply(const MessageWriter& message) override { ToByteBuffer(message).Swap(&reply_); }
+
+ private:
+  ~WireCall() override = default;
+
+  // OnClosed will stop the call as well, but maybe not before the handler has gone on to publish.
+  absl::Status BrokenStream() {
+    stop_.request_stop();
+    return absl::CancelledError("the stream broke off");
+  }
+
+  void OnArrived(bool ok) {
+    // The server is shutting down, and a call that never began gets no other event.
+    if (!ok) return Destroy();
+    MarkArrival();
+    if (!AnswerAtOnce()) HandOff();
+    poller_.Listen(route_);  // After the reply, which is the more urgent.
+  }
+
+  bool AnswerAtOnce() {
+    if (method().start != Method::Start::kAtOnce) return false;
+    if (incoming_.Length() > kMaxQuickRequestBytes) return false;
+    const absl::Status outcome = RunHandler({.only_if_quick = true});
+    if (IsNotQuick(outcome)) return false;
+    Finish(outcome);
+    return true;
+  }
+
+  void HandOff() {
+    stop_ = std::stop_source();
+    const absl::Status admitted = backend().scheduler.Submit(
+        method().lane, {.work = [this] { outcome_ = RunHandler({.stop = stop_.get_token()}); },
+                        .reply = [this] { Finish(outcome_); }});
+    if (!admitted.ok()) Finish(admitted);
+  }
+
+  absl::StatusOr<std::optional<int64_t>> ReadInto(google::protobuf::MessageLite& message) override {
+    if (method().descriptor->client_streaming() &&
+        !Await([&](void* tag) { stream_.Read(&incoming_, tag); })) {
+      // Half an upload must never pass for a whole one.
+      if (grpc_call_failed_before_recv_message(context_.c_call())) return BrokenStream();
+      return std::nullopt;
+    }
+    const Limits& limits = backend().limits;
+    const auto size = static_cast<int64_t>(incoming_.Length());
+    if (size > limits.max_message_bytes) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "the request has ", size, " bytes; --max-message-bytes is ", limits.max_message_bytes));
+    }
+    GW_RETURN_IF_ERROR(Parse(incoming_, limits.max_call_bytes, message));
+    if (!options().only_if_quick) incoming_.Clear();  // Or else a second run may need it.
+    return size;
+  }
+
+  // Starts one operation on the stream, from a worker, and waits for it.
+  bool Await(absl::FunctionRef<void(void* tag)> start) {
+    absl::Notification done;
+    transfer_done_ = &done;
+    start(&transferred_);
+    done.WaitForNotification();
+    return transfer_ok_;
+  }
+
+  void OnTransferred(bool ok) {
+    transfer_ok_ = ok;
+    transfer_done_->Notify();
+  }
+
+  void Finish(const absl::Status& outcome) {
+    const absl::Status status =
+        Conclude(absl::IsCancelled(outcome) && AtDeadline()
+                     ? absl::DeadlineExceededError("stopped at the client's deadline")
+                     : outcome);
+    if (status.ok() && reply_.Valid()) {
+      stream_.WriteAndFinish(reply_, {}, grpc::Status::OK, &finished_);
+    } else {
+      stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
+                     &finished_);
+    }
+  }
+
+  // A client that reaches its deadline just cancels, a little ahead of our copy of that deadline:
+  // the timeout travelled, and was rounded up by as much as 1%.
+  bool AtDeadline() const {
+    const auto left = context_.deadline() - std::chrono::system_clock::now();
+    return left < std::chrono::duration<double>(0.02) + elapsed() / 100;
+  }
+
+  void OnClosed(bool ok) {
+    if (context_.IsCancelled()) stop_.request_stop();
+    OnFinalEvent(ok);
+  }
+
+  void OnFinalEvent(bool /*ok*/) {
+    if (--final_events_ == 0) Destroy();
+  }
+
+  void Destroy() {
+    Poller& poller = poller_;
+    delete this;
+    if (--poller.calls_ == 0) poller.drained_.Notify();
+  }
+
+  Poller& poller_;
+  const Route route_;
+  grpc::ServerContext context_;
+  grpc::GenericServerAsyncReaderWriter stream_{&context_};
+  grpc::ByteBuffer incoming_;
+  grpc::ByteBuffer reply_;
+
+  // Only for a call that is handed off.
+  std::stop_source stop_{std::nostopstate};
+  absl::Notification* transfer_done_ = nullptr;
+  bool transfer_ok_ = false;
+  absl::Status outcome_;
+
+  Event arrived_{this, &WireCall::OnArrived};
+  Event transferred_{this, &WireCall::OnTransferred};
+  // These two come in either order.
+  Event closed_{this, &WireCall::OnClosed};
+  Event finished_{this, &WireCall::OnFinalEvent};
+  int final_events_ = 2;
+};
+
+Poller::Poller(const Backend& backend, std::unique_ptr<grpc::ServerCompletionQueue> queue,
+               absl::Span<const Route> routes)
+    : backend_(backend), queue_(std::move(queue)) {
+  for (const Route& route : routes) {
+    const bool quick = route.method->start == Method::Start::kAtOnce;
+    for (int i = 0; i < (quick ? kListenersPerQuickMethod : 1); ++i) Listen(route);
+  }
+  thread_ = std::thread([this] { Poll(); });
+}
+
+Poller::~Poller() {
+  // Nothing may be started on a queue after its Shutdown.
+  drained_.WaitForNotification();
+  queue_->Shutdown();
+  thread_.join();
+}
+
+void Poller::Listen(const Route& route) { new WireCall(*this, route); }
+
+void Poller::Poll() {
+  void* tag = nullptr;
+  bool ok = false;
+  while (queue_->Next(&tag, &ok)) {
+    const auto [call, handle] = *static_cast<WireCall::Event*>(tag);
+    (call->*handle)(ok);
+  }
+}
+
+}  // namespace gradwire::server

@@ -1,0 +1,81 @@
+#include "server/rpc/rpc_server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <chrono>
+#include <deque>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "server/rpc/poller.h"
+#include "server/rpc/raw_service.h"
+
+namespace gradwire::server {
+namespace {
+
+void Configure(grpc::ServerBuilder& builder) {
+  // By default a second server on the same port silently gets half of the connections.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // Calls check sizes themselves, so that a refusal is explained and counted like any other.
+  builder.SetMaxReceiveMessageSize(-1);
+  // gRPC inflates a message without limit, so a small one could claim gigabytes.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  // A stream whose client has vanished could otherwise hold a graph's turn for two hours. The
+  // timeout is long, as some clients answer pings only while they are inside a gRPC call.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 300'000);
+}
+
+}  // namespace
+
+struct RpcServer::Parts {
+  std::map<const google::protobuf::ServiceDescriptor*, RawService> services;
+  std::unique_ptr<grpc::Server> server;
+  std::deque<Poller> pollers;
+};
+
+absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& address,
+                                                            int polling_threads,
+                                                            const Backend& backend) {
+  // Health is among our own methods. gRPC's stock service starts threads that compete to poll the
+  // sockets, which adds a hand-off, and a third to the latency, of every small call.
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ServerBuilder builder;
+  Configure(builder);
+  int port = 0;
+  builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
+
+  auto parts = std::make_unique<Parts>();
+  std::vector<Route> routes;
+  for (const Method& method : Methods()) {
+    const google::protobuf::ServiceDescriptor* descriptor = method.descriptor->service();
+    const auto [entry, added] = parts->services.try_emplace(descriptor, *descriptor);
+    if (added) builder.RegisterService(&entry->second);
+    routes.push_back({&method, &entry->second});
+  }
+  std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues(polling_threads);
+  for (auto& queue : queues) queue = builder.AddCompletionQueue();
+
+  parts->server = builder.BuildAndStart();
+  if (parts->server == nullptr) {
+    return absl::UnavailableError(absl::StrCat("cannot listen on ", address,
+                                               ": the port is taken, or the host is not this one"));
+  }
+  for (auto& queue : queues) parts->pollers.emplace_back(backend, std::move(queue), routes);
+  return std::unique_ptr<RpcServer>(new RpcServer(std::move(parts), port));
+}
+
+RpcServer::RpcServer(std::unique_ptr<Parts> parts, int port)
+    : parts_(std::move(parts)), port_(port) {}
+
+RpcServer::~RpcServer() {
+  // Time for finished replies to leave. gRPC also spends it waiting for idle clients to hang up.
+  parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(250));
+}
+
+}  // namespace gradwire::server

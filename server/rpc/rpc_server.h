@@ -1,0 +1,32 @@
+// Serves every RPC on one port.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "server/rpc/backend.h"
+
+namespace gradwire::server {
+
+class RpcServer {
+ public:
+  // Listens at HOST:PORT. `backend` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<RpcServer>> Start(const std::string& address,
+                                                          int polling_threads,
+                                                          const Backend& backend);
+  // Cancels the calls that are left, and waits for their handlers to return.
+  ~RpcServer();
+
+  int port() const { return port_; }
+
+ private:
+  struct Parts;
+
+  RpcServer(std::unique_ptr<Parts> parts, int port);
+
+  std::unique_ptr<Parts> parts_;
+  int port_;
+};
+
+}  // namespace gradwire::server
