@@ -7,8 +7,9 @@
 
 namespace gradwire {
 
-// Both fail with INVALID_ARGUMENT for a malformed model, and with UNIMPLEMENTED for one that needs
-// what the engine lacks. Neither keeps a reference to its argument.
+// Both fail with INVALID_ARGUMENT for a malformed model, with UNIMPLEMENTED for one that needs what
+// the engine lacks, and with RESOURCE_EXHAUSTED for one past a limit in docs/models.md. Neither
+// keeps a reference to its argument.
 
 // From a serialised ModelProto.
 absl::StatusOr<Model> ImportOnnx(absl::string_view bytes);

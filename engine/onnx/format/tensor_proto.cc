@@ -1,0 +1,102 @@
+#include <bit>
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "engine/onnx/element_type.h"
+#include "engine/onnx/format/protos.h"
+#include "engine/tensor/status.h"
+
+namespace gradwire {
+namespace {
+
+// No machine could hold a tensor past the limit, so the file is wrong and not just large.
+absl::Status CheckDeclaredShape(DimSpan shape) {
+  const absl::Status status = CheckShape(shape);
+  return status.ok() ? status : InvalidArgument(status.message());
+}
+
+// The field that holds elements of type T, unless they are raw bytes.
+template <typename T>
+const auto& ElementsOf(const onnx::TensorProto& proto) {
+  if constexpr (std::is_same_v<T, float>) {
+    return proto.float_data();
+  } else if constexpr (std::is_same_v<T, double>) {
+    return proto.double_data();
+  } else if constexpr (std::is_same_v<T, int64_t>) {
+    return proto.int64_data();
+  } else if constexpr (std::is_same_v<T, uint32_t> || std::is_same_v<T, uint64_t>) {
+    return proto.uint64_data();
+  } else {
+    return proto.int32_data();
+  }
+}
+
+template <typename T>
+absl::StatusOr<Tensor> CopyElements(const onnx::TensorProto& proto, const TensorType& type) {
+  const auto& elements = ElementsOf<T>(proto);
+  if (elements.size() != type.size()) {
+    return InvalidArgument(ToString(type), " takes ", type.size(), " elements, but ",
+                           elements.size(), " came");
+  }
+  GW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type));
+  T* next = tensor.mutable_values<T>().data();
+  for (const auto element : elements) {
+    // A float16 is stored as the integer that has its bits.
+    using Stored = std::conditional_t<std::is_same_v<T, Float16>, uint16_t, T>;
+    const auto narrowed = static_cast<Stored>(element);
+    if (std::is_integral_v<Stored> && narrowed != element) {
+      return InvalidArgument(element, " is out of range for ", Name(type.dtype));
+    }
+    *next++ = std::bit_cast<T>(narrowed);
+  }
+  return tensor;
+}
+
+absl::StatusOr<Tensor> CopyData(onnx::TensorProto& proto, const TensorType& type) {
+  if (!proto.has_raw_data()) {
+    return VisitDType(type.dtype, [&]<typename T>() { return CopyElements<T>(proto, type); });
+  }
+  const std::string bytes = std::move(*proto.mutable_raw_data());
+  return Tensor::Copy(type, bytes);
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ReadTensor(onnx::TensorProto& proto) {
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
+    return absl::UnimplementedError(
+        "external data is not supported: save the model with its weights inside");
+  }
+  TensorType type{.shape = {proto.dims().begin(), proto.dims().end()}};
+  GW_ASSIGN_OR_RETURN(type.dtype, ElementType(proto.data_type()));
+  GW_RETURN_IF_ERROR(CheckDeclaredShape(type.shape));
+  GW_ASSIGN_OR_RETURN(Tensor tensor, CopyData(proto, type));
+  tensor.buffer().Seal();
+  return tensor;
+}
+
+absl::StatusOr<TensorSpec> ReadType(const onnx::TypeProto& type) {
+  if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET) return InvalidArgument("it has no type");
+  if (!type.has_tensor_type()) {
+    return absl::UnimplementedError(
+        "sequences, maps, optionals and sparse tensors are not supported");
+  }
+  TensorSpec spec;
+  GW_ASSIGN_OR_RETURN(spec.dtype, ElementType(type.tensor_type().elem_type()));
+  if (!type.tensor_type().has_shape()) return spec;
+
+  std::vector<DimSpec>& shape = spec.shape.emplace();
+  Dims smallest;
+  for (const auto& dim : type.tensor_type().shape().dim()) {
+    GW_RETURN_IF_ERROR(CheckName(dim.dim_param()));
+    // Some converters write -1 for an open axis.
+    const bool fixed = dim.has_dim_value() && dim.dim_value() != -1;
+    shape.push_back({fixed ? dim.dim_value() : DimSpec::kAny, dim.dim_param()});
+    smallest.push_back(fixed ? dim.dim_value() : 1);
+  }
+  GW_RETURN_IF_ERROR(CheckDeclaredShape(smallest));
+  return spec;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,160 @@
+#include "engine/onnx/initializers.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "engine/onnx/operator.h"
+
+namespace gradwire {
+namespace {
+
+// The marks of PyTorch's current exporter.
+// On an initializer: PARAMETER, BUFFER or CONSTANT_TENSOR.
+constexpr const char* kKindKey = "pkg.torch.export.graph_signature.InputSpec.kind";
+// On an initializer computed from others: "['fc.weight', 'val_7']".
+constexpr const char* kSourcesKey = "pkg.onnxscript.optimizer.folded_from";
+// On the graph: lines such as "p_fc_weight: PARAMETER target='fc.weight'".
+constexpr const char* kSignatureKey = "pkg.torch.export.ExportedProgram.graph_signature";
+
+enum class Role : uint8_t { kConstant, kFrozen, kTrainable };
+
+absl::string_view Lookup(const Metadata& metadata, const char* key) {
+  const auto entry = metadata.find(key);
+  return entry == metadata.end() ? absl::string_view() : entry->second;
+}
+
+bool IsFromPyTorch(const ModelFile& file) { return file.producer == "pytorch"; }
+
+bool HasMarks(const ModelFile& file) {
+  return file.metadata.contains(kSignatureKey) ||
+         std::ranges::any_of(file.initializers, [](const Initializer& initializer) {
+           return initializer.metadata.contains(kKindKey);
+         });
+}
+
+// "val_90": all that is left of the marks once a model has been through the text syntax.
+bool HasGeneratedName(absl::string_view name) {
+  return absl::ConsumePrefix(&name, "val_") && !name.empty() &&
+         std::ranges::all_of(name, absl::ascii_isdigit);
+}
+
+// Zeros mixed with ones, or with numbers low enough to vanish in a softmax.
+bool LooksLikeMask(const Tensor& tensor) {
+  int64_t zeros = 0;
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const double element = tensor.DoubleAt(i);
+    if (element != 0 && element != 1 && element > -1e4) return false;
+    zeros += element == 0 ? 1 : 0;
+  }
+  return zeros > 0 && zeros < tensor.size();
+}
+
+class Classifier {
+ public:
+  explicit Classifier(const ModelFile& file)
+      : from_pytorch_(IsFromPyTorch(file)), has_marks_(HasMarks(file)) {
+    for (const absl::string_view line :
+         absl::StrSplit(Lookup(file.metadata, kSignatureKey), '\n')) {
+      const std::pair<absl::string_view, absl::string_view> halves =
+          absl::StrSplit(line, ": PARAMETER target='");
+      const absl::string_view name = halves.second.substr(0, halves.second.find('\''));
+      if (!name.empty()) parameters_.insert(name);
+    }
+    for (const OnnxNode& node : file.nodes) NoteUses(node);
+  }
+
+  // The evidence is taken from the strongest to the weakest.
+  Role RoleOf(const Initializer& initializer) const {
+    const Tensor& tensor = initializer.tensor;
+    if (!IsFloat(tensor.dtype())) return Role::kConstant;
+    // Patterns such as GELU's only fuse if their numbers are compiled in.
+    const Role untrained = tensor.size() == 1 ? Role::kConstant : Role::kFrozen;
+
+    const absl::string_view kind = Lookup(initializer.metadata, kKindKey);
+    if (kind == "PARAMETER") return Role::kTrainable;
+    if (kind == "BUFFER") return Role::kFrozen;
+    if (!kind.empty()) return untrained;
+    const absl::string_view sources = Lookup(initializer.metadata, kSourcesKey);
+    if (!sources.empty() && !parameters_.empty()) {
+      return NamesParameter(sources) ? Role::kTrainable : untrained;
+    }
+
+    const auto entry = uses_.find(initializer.name);
+    const Use use = entry == uses_.end() ? Use::kOther : entry->second;
+    if (use == Use::kWeight) return Role::kTrainable;
+    if (has_marks_ || HasGeneratedName(initializer.name)) return untrained;
+    if (use == Use::kFixed || (from_pytorch_ && LooksLikeMask(tensor))) return Role::kFrozen;
+    return Role::kTrainable;
+  }
+
+ private:
+  // A tensor's use is the last of these that any node makes of it.
+  enum class Use : uint8_t { kFixed, kOther, kWeight };
+
+  void NoteUses(const OnnxNode& node) {
+    for (int position = 0; position < std::ssize(node.inputs); ++position) {
+      Use use = Use::kOther;
+      if (std::ranges::count(node.op->fixed_inputs, position) > 0) use = Use::kFixed;
+      if (std::ranges::count(node.op->weight_inputs, position) > 0) use = Use::kWeight;
+      Use& strongest = uses_[node.inputs[position]];
+      strongest = std::max(strongest, use);
+    }
+  }
+
+  bool NamesParameter(absl::string_view quoted_names) const {
+    const auto pieces = absl::StrSplit(quoted_names, '\'');
+    return std::any_of(pieces.begin(), pieces.end(),
+                       [&](absl::string_view piece) { return parameters_.contains(piece); });
+  }
+
+  bool from_pytorch_;
+  bool has_marks_;
+  absl::flat_hash_set<absl::string_view> parameters_;
+  absl::flat_hash_map<absl::string_view, Use> uses_;
+};
+
+}  // namespace
+
+void RestoreMergedInitializers(ModelFile& file) {
+  if (!IsFromPyTorch(file) || HasMarks(file)) return;
+  absl::flat_hash_map<std::string, Tensor> originals;
+  for (const Initializer& initializer : file.initializers) {
+    originals[initializer.name] = initializer.tensor;
+  }
+  absl::flat_hash_set<absl::string_view> outputs;
+  for (const TensorSpec& output : file.outputs) outputs.insert(output.name);
+
+  std::erase_if(file.nodes, [&](const OnnxNode& node) {
+    if (node.op->name != "Identity" || node.inputs.size() != 1 || node.outputs.size() != 1) {
+      return false;
+    }
+    const auto original = originals.find(node.inputs[0]);
+    // An Identity into an output is how a model returns one of its parameters.
+    if (original == originals.end() || outputs.contains(node.outputs[0])) return false;
+    file.initializers.push_back({node.outputs[0], original->second});
+    return true;
+  });
+}
+
+std::vector<Tensor> AddInitializers(const ModelFile& file, GraphDefinition& graph) {
+  const Classifier classifier(file);
+  std::vector<Tensor> weights;
+  for (const Initializer& initializer : file.initializers) {
+    const Role role = classifier.RoleOf(initializer);
+    if (role == Role::kConstant) {
+      graph.constants.push_back({initializer.name, initializer.tensor});
+    } else {
+      graph.weights.push_back(
+          {initializer.name, initializer.tensor.type(), role == Role::kTrainable});
+      weights.push_back(initializer.tensor);
+    }
+  }
+  return weights;
+}
+
+}  // namespace gradwire

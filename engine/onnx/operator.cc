@@ -1,0 +1,86 @@
+#include "engine/onnx/operator.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace gradwire {
+namespace {
+
+absl::Status CheckArity(const char* what, const std::vector<std::string>& names, Arity arity) {
+  const int64_t count = std::ssize(names);
+  const bool variadic = arity.max == Arity::kVariadic;
+  if (count < arity.min || count > arity.max) {
+    std::string expected = absl::StrCat(arity.min);
+    if (arity.max != arity.min) expected += variadic ? " or more" : absl::StrCat(" to ", arity.max);
+    return InvalidArgument("the number of ", what, "s must be ", expected, ", not ", count);
+  }
+  for (int64_t position = 0; position < (variadic ? count : arity.min); ++position) {
+    if (names[position].empty()) return InvalidArgument(what, " ", position, " is missing");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckFirstInput(Takes takes, const NodeInputs& in) {
+  if (takes == Takes::kAny || IsFloat(in[0].dtype())) return absl::OkStatus();
+  const char* dtype = Name(in[0].dtype());
+  if (takes == Takes::kFloatsSoFar && IsInteger(in[0].dtype())) {
+    return absl::UnimplementedError(
+        absl::StrCat("only floating-point numbers are supported, not ", dtype));
+  }
+  return InvalidArgument("the operator takes floating-point numbers, not ", dtype);
+}
+
+Values AsValues(Lowered lowered) {
+  if (const Value* only = std::get_if<Value>(&lowered)) return {*only};
+  return std::get<Values>(std::move(lowered));
+}
+
+}  // namespace
+
+const std::vector<Operator>& AllOperators() {
+  static const std::vector<Operator> operators = [] {
+    std::vector<Operator> all;
+    for (const auto family :
+         {ActivationOperators, ArithmeticOperators, IndexingOperators, LayerOperators,
+          LogicOperators, LossOperators, ReductionOperators, ShapeOperators, ValueOperators}) {
+      std::ranges::move(family(), std::back_inserter(all));
+    }
+    return all;
+  }();
+  return operators;
+}
+
+const Operator* FindOperator(absl::string_view domain, absl::string_view name) {
+  const auto found = std::ranges::find_if(
+      AllOperators(), [&](const Operator& op) { return op.name == name && op.domain == domain; });
+  return found == AllOperators().end() ? nullptr : &*found;
+}
+
+std::string QualifiedName(absl::string_view domain, absl::string_view name) {
+  return absl::StrCat(domain, domain.empty() ? "" : ".", name);
+}
+
+absl::StatusOr<Node> MakeNode(const OnnxNode& node) {
+  const Operator& op = *node.op;
+  GW_RETURN_IF_ERROR(CheckArity("input", node.inputs, op.inputs));
+  GW_RETURN_IF_ERROR(CheckArity("output", node.outputs, op.outputs));
+  NodeReader reader(node);
+  Lowering lowering = op.read(reader);
+  GW_RETURN_IF_ERROR(reader.Finish());
+
+  Node result{.label = node.label,
+              .inputs = node.inputs,
+              .outputs = node.outputs,
+              .known_inputs = op.known_inputs,
+              .reads_only_types = op.reads_only_types};
+  result.lower = [lowering = std::move(lowering), takes = op.takes,
+                  count = node.outputs.size()](const NodeInputs& in) {
+    const Value placeholder = in.builder.Fail(CheckFirstInput(takes, in));
+    Values outputs = in.builder.ok() ? AsValues(lowering(in)) : Values();
+    outputs.resize(count, placeholder);
+    return outputs;
+  };
+  return result;
+}
+
+}  // namespace gradwire

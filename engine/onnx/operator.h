@@ -1,0 +1,83 @@
+// The table of ONNX operators. Each is one function and one row in a file of operators/.
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "engine/graph/graph.h"
+#include "engine/onnx/model_file.h"
+#include "engine/onnx/node_reader.h"
+
+namespace gradwire {
+
+inline constexpr absl::string_view kGradwireDomain = "ai.gradwire";
+
+// Emits a node's primitives and returns its outputs, of which the node may name only the first few.
+// It is given at least the operator's required inputs.
+using Lowered = std::variant<Value, Values>;
+using Lowering = std::function<Lowered(const NodeInputs&)>;
+
+// How many inputs or outputs a node has. It must name the first `min`, and all if kVariadic.
+struct Arity {
+  static constexpr int kVariadic = std::numeric_limits<int>::max();
+  int min = 1;
+  int max = min;
+};
+
+// The dtypes of an operator's first input, where its primitives alone would take too many.
+enum class Takes : uint8_t {
+  kAny,
+  kFloats,
+  kFloatsSoFar,  // ONNX defines it for integers too.
+};
+
+struct Operator {
+  absl::string_view domain;  // Empty for ONNX's own.
+  absl::string_view name;
+  // Runs once, on import. What it returns must own all that it needs.
+  Lowering (*read)(NodeReader&) = nullptr;
+  Arity inputs;
+  Arity outputs;
+  Takes takes = Takes::kAny;
+  std::vector<int> known_inputs;  // See Node.
+  bool reads_only_types = false;  // Likewise.
+
+  // Evidence for which initializers train: the inputs where a layer has its weights, and those that
+  // are settings or carry no gradient.
+  std::vector<int> weight_inputs;
+  std::vector<int> fixed_inputs;
+};
+
+// `read` for an operator with no attributes.
+template <auto kLower>
+Lowering Plain(NodeReader& /*node*/) {
+  return kLower;
+}
+
+std::vector<Operator> ActivationOperators();
+std::vector<Operator> ArithmeticOperators();
+std::vector<Operator> IndexingOperators();
+std::vector<Operator> LayerOperators();
+std::vector<Operator> LogicOperators();
+std::vector<Operator> LossOperators();
+std::vector<Operator> ReductionOperators();
+std::vector<Operator> ShapeOperators();
+std::vector<Operator> ValueOperators();
+
+// All the families above.
+const std::vector<Operator>& AllOperators();
+// Null if there is none.
+const Operator* FindOperator(absl::string_view domain, absl::string_view name);
+
+// "Gemm", "ai.gradwire.Swish"
+std::string QualifiedName(absl::string_view domain, absl::string_view name);
+
+// Checks the node against its operator. Errors do not name the node.
+absl::StatusOr<Node> MakeNode(const OnnxNode& node);
+
+}  // namespace gradwire

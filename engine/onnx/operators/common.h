@@ -1,0 +1,36 @@
+// Pieces that several families of operators share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "engine/onnx/operator.h"
+#include "engine/program/ops.h"
+
+namespace gradwire {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// An operator that is one element-wise primitive, with the same operands.
+template <Op kOp>
+Value Primitive(const NodeInputs& in) {
+  return Apply(kOp, in.values);
+}
+
+// An optional input, or a scalar of the first input's dtype in its place.
+inline Value InputOr(const NodeInputs& in, size_t position, double fallback) {
+  return in.has(position) ? in[position] : ScalarLike(in[0], fallback);
+}
+
+// For each of `rank` axes, whether `axes` names it. Naming one twice fails the builder.
+std::vector<bool> AxisMask(Builder& builder, DimSpan axes, int rank);
+
+// `x` without `axes`, which must have size 1.
+Value Squeeze(Value x, DimSpan axes);
+
+// `x` as a matrix with a row for each index into its first `row_axes` axes.
+Value AsMatrix(Value x, int64_t row_axes);
+
+}  // namespace gradwire

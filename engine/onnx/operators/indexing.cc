@@ -1,0 +1,125 @@
+// Operators that take parts of a tensor, or join them.
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+#include <optional>
+
+#include "engine/onnx/operators/common.h"
+
+namespace gradwire {
+namespace {
+
+Lowering ReadConcat(NodeReader& node) {
+  const auto axis = node.Required<int64_t>("axis");
+  return [=](const NodeInputs& in) { return Concat(in.values, axis); };
+}
+
+Lowering ReadGather(NodeReader& node) {
+  const int64_t axis = node.Int("axis", 0);
+  return [=](const NodeInputs& in) { return Gather(in[0], in[1], axis); };
+}
+
+// Positions may count from the end, and are clamped to the axis.
+Value SliceRange(Value x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+  if (step == 0) return x.builder().Invalid("a step must not be 0");
+  const int64_t size = x.shape()[NormalizeAxis(x.builder(), axis, x.rank())];
+  if (size == 0) return x;
+  const auto clamp = [&](int64_t position, int64_t low) {
+    return std::clamp(position < 0 ? position + size : position, low, step > 0 ? size : size - 1);
+  };
+  start = clamp(start, 0);
+  end = clamp(end, step > 0 ? 0 : -1);
+  step = std::clamp(step, -size, size);
+  const int64_t distance = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
+  return Slice(x, axis, start, CeilDiv(distance, std::abs(step)), step);
+}
+
+Value SliceRanges(Value x, DimSpan starts, DimSpan ends, Dims axes, Dims steps) {
+  Builder& builder = x.builder();
+  const size_t count = starts.size();
+  if (steps.empty()) steps.assign(count, 1);
+  if (axes.empty()) {
+    axes.resize(count);
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  if (ends.size() != count || axes.size() != count || steps.size() != count) {
+    return builder.Invalid("starts, ends, axes and steps must be equally long, not ", count, ", ",
+                           ends.size(), ", ", axes.size(), " and ", steps.size());
+  }
+  AxisMask(builder, axes, x.rank());
+  for (size_t i = 0; i < count && builder.ok(); ++i) {
+    x = SliceRange(x, axes[i], starts[i], ends[i], steps[i]);
+  }
+  return x;
+}
+
+Lowering ReadSlice(NodeReader& node) {
+  const ListOperand starts = node.RequiredList("starts", 1, 10);
+  const ListOperand ends = node.RequiredList("ends", 2, 10);
+  const ListOperand axes = node.List("axes", 3, 10);
+  const ListOperand steps = {.position = 4};
+  if (node.opset() < 10 && node.has_input(4)) node.Invalid("'steps' needs opset 10");
+  return [=](const NodeInputs& in) {
+    return SliceRanges(in[0], starts(in), ends(in), axes(in), steps(in));
+  };
+}
+
+// Equal sizes, but for a smaller last one if `ragged`.
+Dims EvenSizes(int64_t total, int64_t count, bool ragged) {
+  Dims sizes(count, CeilDiv(total, count));
+  if (ragged) sizes.back() = std::max<int64_t>(total - sizes.front() * (count - 1), 0);
+  return sizes;
+}
+
+Values SplitInto(Value x, int axis, DimSpan sizes) {
+  const int64_t total = x.shape()[axis];
+  Values parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > total - start) break;
+    parts.push_back(Slice(x, axis, start, size));
+    start += size;
+  }
+  if (parts.size() != sizes.size() || start != total) {
+    x.builder().Invalid("cannot split an axis of size ", total, " into ", ToString(sizes));
+  }
+  return parts;
+}
+
+Lowering ReadSplit(NodeReader& node) {
+  const int64_t axis = node.Int("axis", 0);
+  const ListOperand listed = node.List("split", 1, 13);
+  const int64_t count = node.output_count();
+  const bool ragged = node.opset() >= 18 && !node.has_input(1);
+  if (const int64_t stated = ragged ? node.Required<int64_t>("num_outputs") : count;
+      stated != count) {
+    node.Invalid("attribute 'num_outputs' is ", stated, ", but the node has ", count, " outputs");
+  }
+  return [=](const NodeInputs& in) -> Lowered {
+    const int position = NormalizeAxis(in.builder, axis, in[0].rank());
+    Dims sizes = listed(in);
+    if (!in.builder.ok()) return in[0];
+    if (sizes.empty()) sizes = EvenSizes(in[0].shape()[position], count, ragged);
+    if (std::ssize(sizes) != count) {
+      return in.builder.Invalid("there are ", sizes.size(), " sizes for ", count, " outputs");
+    }
+    return SplitInto(in[0], position, sizes);
+  };
+}
+
+}  // namespace
+
+std::vector<Operator> IndexingOperators() {
+  return {
+      {.name = "Concat", .read = ReadConcat, .inputs = {1, Arity::kVariadic}},
+      {.name = "Gather", .read = ReadGather, .inputs = {2}, .weight_inputs = {0}},
+      {.name = "Slice", .read = ReadSlice, .inputs = {1, 5}, .known_inputs = {1, 2, 3, 4}},
+      {.name = "Split",
+       .read = ReadSplit,
+       .inputs = {1, 2},
+       .outputs = {1, Arity::kVariadic},
+       .known_inputs = {1}},
+  };
+}
+
+}  // namespace gradwire

@@ -1,0 +1,35 @@
+// Comparisons, and operators on bools.
+#include "engine/onnx/operators/common.h"
+
+namespace gradwire {
+namespace {
+
+template <Op kOp>
+Value Swapped(const NodeInputs& in) {
+  return Apply(kOp, {in[1], in[0]});
+}
+
+Value LowerXor(const NodeInputs& in) { return Equal(Apply(Op::kNot, {in[0]}), in[1]); }
+
+Operator Comparison(absl::string_view name, Lowering (*read)(NodeReader&)) {
+  return {.name = name, .read = read, .inputs = {2}, .fixed_inputs = {0, 1}};
+}
+
+}  // namespace
+
+std::vector<Operator> LogicOperators() {
+  return {
+      Comparison("Equal", Plain<Primitive<Op::kEqual>>),
+      Comparison("Greater", Plain<Swapped<Op::kLess>>),
+      Comparison("GreaterOrEqual", Plain<Swapped<Op::kLessEqual>>),
+      Comparison("Less", Plain<Primitive<Op::kLess>>),
+      Comparison("LessOrEqual", Plain<Primitive<Op::kLessEqual>>),
+      {.name = "And", .read = Plain<Primitive<Op::kAnd>>, .inputs = {2}},
+      {.name = "Not", .read = Plain<Primitive<Op::kNot>>},
+      {.name = "Or", .read = Plain<Primitive<Op::kOr>>, .inputs = {2}},
+      {.name = "Where", .read = Plain<Primitive<Op::kSelect>>, .inputs = {3}},
+      {.name = "Xor", .read = Plain<LowerXor>, .inputs = {2}},
+  };
+}
+
+}  // namespace gradwire

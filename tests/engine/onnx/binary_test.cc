@@ -1,0 +1,149 @@
+// What only a binary model can say.
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "tests/engine/onnx/protos.h"
+
+namespace gradwire {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
+
+class BinaryTest : public testing::Test {
+ protected:
+  onnx::ModelProto model_ = ProtoOf(R"(
+      g (float[N, 2] x) => (float[N, 2] y) <float[2] w = {1, 2}, int64[2] shape = {-1, 2}> {
+        cast = CastLike(w, x)
+        product = Mul(x, cast)
+        normal = Softmax<axis = 1>(product)
+        y = Reshape(normal, shape)
+      })");
+  onnx::GraphProto& graph_ = *model_.mutable_graph();
+  onnx::TensorProto& weight_ = *graph_.mutable_initializer(0);
+  onnx::TypeProto& input_type_ = *graph_.mutable_input(0)->mutable_type();
+
+  absl::StatusOr<Tensor> Weight() {
+    GW_ASSIGN_OR_RETURN(const Model model, Import(model_));
+    return model.weights.at(0);
+  }
+  void ExpectRefusal(absl::StatusCode code, absl::string_view message) {
+    ExpectError(Import(model_).status(), code, message);
+  }
+};
+
+TEST_F(BinaryTest, ReadsRawData) {
+  weight_.clear_float_data();
+  weight_.set_raw_data(std::string(Tensor::Of<float>({2}, {3, -4}).bytes()));
+  EXPECT_THAT(Elements(Weight()), ElementsAre(3, -4));
+  EXPECT_TRUE(Weight().value().buffer().sealed());
+}
+
+TEST_F(BinaryTest, ReadsFloat16FromItsBits) {
+  weight_.clear_float_data();
+  weight_.set_data_type(onnx::TensorProto::FLOAT16);
+  weight_.add_int32_data(0x3C00);
+  weight_.add_int32_data(0xC100);
+  EXPECT_THAT(Elements(Weight()), ElementsAre(1, -2.5));
+}
+
+TEST_F(BinaryTest, ReadsOpenAxes) {
+  input_type_.mutable_tensor_type()->mutable_shape()->mutable_dim(1)->set_dim_value(-1);
+  EXPECT_EQ(ToString(Import(model_).value().graph->inputs()[0]), "float32[N, ?]");
+  input_type_.mutable_tensor_type()->clear_shape();
+  EXPECT_EQ(ToString(Import(model_).value().graph->inputs()[0]), "float32[...]");
+}
+
+TEST_F(BinaryTest, ErrorsUseTheNameOfANode) {
+  graph_.mutable_node(1)->set_name("/fc/Mul");
+  graph_.mutable_node(1)->add_input("x");
+  ExpectRefusal(kInvalid, "node '/fc/Mul' (Mul): ");
+}
+
+TEST_F(BinaryTest, RefusesDataShorterThanItsShape) {
+  weight_.set_raw_data("1234");
+  weight_.set_dims(0, int64_t{1} << 39);
+  ExpectRefusal(kInvalid, "initializer 'w': float32[549755813888] takes 2199023255552 bytes");
+}
+
+TEST_F(BinaryTest, RefusesExternalData) {
+  weight_.set_data_location(onnx::TensorProto::EXTERNAL);
+  ExpectRefusal(kUnimplemented, "initializer 'w': external data");
+}
+
+TEST_F(BinaryTest, RefusesSparseInitializers) {
+  graph_.add_sparse_initializer();
+  ExpectRefusal(kUnimplemented, "sparse initializers");
+}
+
+TEST_F(BinaryTest, RefusesSequences) {
+  input_type_.mutable_sequence_type();
+  ExpectRefusal(kUnimplemented, "input 'x': sequences");
+}
+
+TEST_F(BinaryTest, RefusesAnInitializerWithNoName) {
+  weight_.clear_name();
+  ExpectRefusal(kInvalid, "an initializer has no name");
+}
+
+TEST_F(BinaryTest, RefusesNamesThatAreNotUtf8) {
+  onnx::NodeProto& node = *graph_.mutable_node(2);
+  for (std::string* name :
+       {node.mutable_name(), node.mutable_input(0), node.mutable_output(0),
+        node.mutable_attribute(0)->mutable_name(), weight_.mutable_name(),
+        graph_.mutable_input(0)->mutable_name(), graph_.mutable_output(0)->mutable_name(),
+        input_type_.mutable_tensor_type()->mutable_shape()->mutable_dim(0)->mutable_dim_param()}) {
+    name->push_back('\xFF');
+    ExpectRefusal(kInvalid, R"(\xff' is not valid UTF-8)");
+    name->pop_back();
+  }
+  node.set_name("größe");
+  EXPECT_TRUE(Import(model_).ok());
+  node.set_op_type("\xFF");
+  ExpectRefusal(kUnimplemented, R"(unsupported operators: \xff)");
+}
+
+TEST_F(BinaryTest, RefusesOtherFiles) {
+  ExpectError(ImportOnnx("").status(), kInvalid, "no graph");
+  ExpectError(ImportOnnx(ModelText("g (float x) => (float x) {}")).status(), kInvalid,
+              "not a binary ONNX model");
+}
+
+TEST_F(BinaryTest, RefusesDeepNesting) {
+  onnx::GraphProto* inner = &graph_;
+  for (int depth = 0; depth < 200; ++depth) inner = inner->add_node()->add_attribute()->mutable_g();
+  ExpectRefusal(kInvalid, "not a binary ONNX model");
+}
+
+TEST_F(BinaryTest, RefusesMillionsOfEmptyEntries) {
+  onnx::ModelProto one_function;
+  one_function.add_functions();
+  std::string bytes = one_function.SerializeAsString();
+  for (int doubling = 0; doubling < 23; ++doubling) bytes += bytes;
+  ExpectError(ImportOnnx(model_.SerializeAsString() + bytes).status(),
+              absl::StatusCode::kResourceExhausted, "more than 8388608");
+}
+
+TEST_F(BinaryTest, RefusesEveryTruncation) {
+  const std::string bytes = model_.SerializeAsString();
+  for (size_t length = 0; length < bytes.size(); ++length) {
+    EXPECT_EQ(ImportOnnx(bytes.substr(0, length)).status().code(), kInvalid) << length;
+  }
+}
+
+TEST_F(BinaryTest, ADamagedByteGivesAModelOrAClearError) {
+  const std::string bytes = model_.SerializeAsString();
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  for (int trial = 0; trial < 2000; ++trial) {
+    std::string damaged = bytes;
+    damaged[trial % bytes.size()] = static_cast<char>(random());
+    EXPECT_THAT(ImportOnnx(damaged).status().code(),
+                testing::AnyOf(absl::StatusCode::kOk, kInvalid, kUnimplemented));
+  }
+}
+
+}  // namespace
+}  // namespace gradwire
