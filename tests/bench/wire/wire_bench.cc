@@ -1,0 +1,112 @@
+// Times small Evaluate and Gradient calls on a running server, beside a server that does nothing.
+//
+//   gradwire-wire-bench --server 127.0.0.1:8500 --graph mlp
+//
+// prints {"empty": {"p50_us": ..., "calls_per_second": ...}, "evaluate": {...}, "gradient": {...}}.
+#include <algorithm>
+#include <cstdio>
+#include <exception>
+#include <stdexcept>
+
+#include "absl/flags/flag.h"
+#include "absl/flags/parse.h"
+#include "gradwire/v1/gradwire.pb.h"
+#include "tests/bench/wire/empty_server.h"
+#include "tests/bench/wire/load_client.h"
+
+// NOLINTBEGIN: the macro makes the names.
+ABSL_FLAG(std::string, server, "127.0.0.1:8500", "HOST:PORT of a running gradwire-server");
+ABSL_FLAG(std::string, graph, "mlp", "A graph on it with one float32 input and one output");
+ABSL_FLAG(int, rounds, 15, "Rounds, in each of which every measurement has a turn");
+// NOLINTEND
+
+namespace gradwire::bench {
+namespace {
+
+constexpr int kCallsAlone = 1000;
+constexpr int kCallsTogether = 5000;
+constexpr int kInFlight = 64;
+
+// Of the declared shape, with 1 for an open axis.
+v1::Tensor Example(const v1::TensorSpec& spec) {
+  v1::Tensor tensor;
+  tensor.set_name(spec.name());
+  tensor.set_dtype(v1::FLOAT32);
+  int64_t count = 1;
+  for (const auto& dim : spec.shape()) {
+    tensor.add_shape(dim.has_size() ? dim.size() : 1);
+    count *= *tensor.shape().rbegin();
+  }
+  const std::vector<float> values(count, 0.5F);
+  tensor.set_raw(values.data(), values.size() * sizeof(float));
+  return tensor;
+}
+
+double Median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+struct Side {
+  const char* name;
+  LoadClient client;
+  std::vector<double> latencies;
+  std::vector<double> rates;
+};
+
+void Run(const std::string& address, const std::string& name, int rounds) {
+  if (rounds < 1) throw std::runtime_error("--rounds must be at least 1");
+  const EmptyServer empty;
+  v1::DescribeGraphRequest describe;
+  describe.set_graph(name);
+  v1::Graph graph;
+  LoadClient(address, "DescribeGraph", describe).Call(graph);
+  if (graph.inputs_size() != 1 || graph.outputs_size() != 1) {
+    throw std::runtime_error("the graph must have one input and one output");
+  }
+
+  v1::EvaluateRequest evaluate;
+  evaluate.set_graph(name);
+  *evaluate.add_inputs() = Example(graph.inputs(0));
+  v1::GradientRequest gradient;
+  gradient.set_graph(name);
+  *gradient.mutable_inputs() = evaluate.inputs();
+  gradient.add_wrt(graph.inputs(0).name());
+  *gradient.mutable_cotangent() = Example(graph.outputs(0));
+
+  Side sides[] = {{"empty", {empty.address(), "Evaluate", evaluate}},
+                  {"evaluate", {address, "Evaluate", evaluate}},
+                  {"gradient", {address, "Gradient", gradient}}};
+  for (Side& side : sides) side.client.Latencies(kCallsAlone);  // Connects, compiles and warms up.
+  for (int round = 0; round < rounds; ++round) {
+    for (Side& side : sides) {
+      const std::vector<double> latencies = side.client.Latencies(kCallsAlone);
+      side.latencies.insert(side.latencies.end(), latencies.begin(), latencies.end());
+    }
+    for (Side& side : sides) {
+      side.rates.push_back(side.client.CallsPerSecond(kCallsTogether, kInFlight));
+    }
+  }
+
+  const char* separator = "{";
+  for (const Side& side : sides) {
+    std::printf(R"(%s"%s": {"p50_us": %.1f, "calls_per_second": %.0f})", separator, side.name,
+                Median(side.latencies), Median(side.rates));
+    separator = ", ";
+  }
+  std::puts("}");
+}
+
+}  // namespace
+}  // namespace gradwire::bench
+
+int main(int argc, char** argv) {
+  absl::ParseCommandLine(argc, argv);
+  try {
+    gradwire::bench::Run(absl::GetFlag(FLAGS_server), absl::GetFlag(FLAGS_graph),
+                         absl::GetFlag(FLAGS_rounds));
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "gradwire-wire-bench: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,154 @@
+#include <latch>
+#include <limits>
+
+#include "server/scheduling/scheduler.h"
+#include "server/scheduling/training_run.h"
+#include "tests/server/fixtures.h"
+
+namespace gradwire::server {
+namespace {
+
+using enum absl::StatusCode;
+using testing::ElementsAre;
+
+WorkerPool::Job JobOf(std::function<void()> work) {
+  return {std::move(work), [] {}};
+}
+
+TEST(SchedulerTest, AFullLaneRefusesAndLeavesTheOthersAlone) {
+  std::latch started(2);
+  std::latch computed(1);
+  Scheduler scheduler(/*compute_threads=*/1, /*max_calls=*/2);
+  const WorkerPool::Job blocked = JobOf([&] {
+    started.arrive_and_wait();  // Needs a thread for each.
+    computed.wait();
+  });
+  ASSERT_TRUE(scheduler.Submit(Lane::kTrain, blocked).ok());
+  ASSERT_TRUE(scheduler.Submit(Lane::kTrain, blocked).ok());
+  EXPECT_THAT(scheduler.Submit(Lane::kTrain, blocked), Fails(kResourceExhausted, "--max-calls"));
+  EXPECT_TRUE(scheduler.Submit(Lane::kCompute, JobOf([&] { computed.count_down(); })).ok());
+}
+
+TEST(SchedulerTest, DrainFinishesQueuedCallsAndAdmitsNoMore) {
+  Scheduler scheduler(1, 100);
+  std::vector<int> order;
+  for (int i = 0; i < 4; ++i) {
+    const WorkerPool::Job job = JobOf([&, i] {
+      WaitUntil([&] { return scheduler.draining().stop_requested(); });
+      order.push_back(i);
+    });
+    ASSERT_TRUE(scheduler.Submit(Lane::kCompute, job).ok());
+  }
+  scheduler.Drain(std::chrono::hours(1));
+  EXPECT_THAT(order, ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(scheduler.Submit(Lane::kManage, JobOf([] {})), Fails(kUnavailable, "shutting down"));
+}
+
+TEST(WorkerPoolTest, AJobHasLeftItsPlaceWhenItReplies) {
+  std::latch ran(1);
+  WorkerPool pool(1, 1);
+  const auto submit_next = [&] {
+    const absl::Status admitted = pool.Submit(JobOf([] {}));
+    EXPECT_TRUE(admitted.ok()) << admitted;
+    ran.count_down();
+  };
+  ASSERT_TRUE(pool.Submit({[] {}, submit_next}).ok());
+  ran.wait();
+}
+
+class TrainingRunTest : public WithRegistry {
+ protected:
+  std::unique_ptr<Engine> engine_ = Engine::Create().value();
+  std::shared_ptr<ServedGraph> graph_ = PutLine();
+  std::stop_source stop_;
+
+  TrainingRun::Setup SetupFor(int64_t epochs, int64_t batch_size = 0) {
+    const TrainOptions options{.loss = {Loss::Kind::kMeanSquaredError, "y", "t"},
+                               .optimizer = {.learning_rate = 0.1},
+                               .epochs = epochs,
+                               .batch_size = batch_size};
+    return {*engine_, *graph_, Latest(*graph_)->lineage, options, 100, stop_.get_token()};
+  }
+
+  static std::vector<DataChunk> Data(float last_target = 6) {
+    return {{{"x", Tensor::Of<float>({3, 1}, {1, 2, 3})},
+             {"t", Tensor::Of<float>({3, 1}, {2, 4, last_target})}}};
+  }
+
+  static absl::Status Train(const TrainingRun::Setup& setup,
+                            const TrainingRun::Observer& observer = {}) {
+    TrainingRun run(setup);
+    const absl::Status fitted = run.Fit(Data(), observer);
+    return fitted.ok() ? run.Publish().status() : fitted;
+  }
+
+  double Weight() const { return Latest(*graph_)->model.weights[0].DoubleAt(0); }
+};
+
+TEST_F(TrainingRunTest, ConcurrentTrainsEqualOneLongOne) {
+  ASSERT_TRUE(Train(SetupFor(8)).ok());
+  const double expected = Weight();
+  ASSERT_GT(expected, 1.5);
+
+  PutLine();
+  {
+    std::vector<std::jthread> threads(4);
+    for (auto& thread : threads)
+      thread = std::jthread([&] { EXPECT_TRUE(Train(SetupFor(2)).ok()); });
+  }
+  EXPECT_EQ(Latest(*graph_)->number, 7);
+  EXPECT_EQ(Latest(*graph_)->steps, 8);
+  EXPECT_EQ(Weight(), expected);
+}
+
+TEST_F(TrainingRunTest, MarksTheEndOfEachEpochOfEachChunk) {
+  std::vector<int64_t> ends;
+  const auto observer = [&](const TrainProgress& progress, bool epoch_end) {
+    if (epoch_end) ends.push_back(progress.steps);
+  };
+  TrainingRun run(SetupFor(/*epochs=*/2, /*batch_size=*/1));
+  std::vector<DataChunk> two_rows = Data();
+  for (NamedTensor& data : two_rows[0]) data.tensor = data.tensor.Rows(0, 2);
+  ASSERT_TRUE(run.Fit(two_rows, observer).ok());
+  ASSERT_TRUE(run.Fit(Data(), observer).ok());
+  EXPECT_THAT(ends, ElementsAre(2, 4, 7, 10));
+  EXPECT_EQ(Weight(), 1);
+  EXPECT_EQ(run.Publish().value().epoch_losses.size(), 4);
+  EXPECT_GT(Weight(), 1);
+}
+
+TEST_F(TrainingRunTest, AFailurePublishesNothingAndFreesTheTurn) {
+  EXPECT_THAT(TrainingRun(SetupFor(1)).Fit(Data(std::numeric_limits<float>::infinity())),
+              Fails(kFailedPrecondition, "finite"));
+  EXPECT_THAT(TrainingRun(SetupFor(1)).Publish(), Fails(kInvalidArgument, "no data"));
+  ASSERT_TRUE(Train(SetupFor(1)).ok());
+  EXPECT_EQ(Latest(*graph_)->number, 2);
+  EXPECT_EQ(Latest(*graph_)->steps, 1);
+}
+
+TEST_F(TrainingRunTest, CancellingAfterTheLastStepPublishesNothing) {
+  EXPECT_THAT(Train(SetupFor(1), [&](auto&&... /*unused*/) { stop_.request_stop(); }),
+              Fails(kCancelled, "before publishing"));
+  EXPECT_EQ(Latest(*graph_)->number, 1);
+}
+
+TEST_F(TrainingRunTest, AnUploadStopsTheRunAndThoseWaitingForIt) {
+  const TrainingRun::Setup setup = SetupFor(1000);
+  std::jthread waiter;
+  int steps = 0;
+  const auto replace_graph = [&](auto&&... /*unused*/) {
+    if (++steps > 1) return;
+    waiter = std::jthread([&] { EXPECT_THAT(Train(setup), Fails(kAborted, "replaced")); });
+    WaitUntil([&] { return setup.lineage->turns().length() == 2; });
+    PutLine();
+    waiter.join();
+    EXPECT_TRUE(Train(SetupFor(1)).ok());  // The new upload has a turn of its own.
+  };
+  EXPECT_THAT(Train(setup, replace_graph), Fails(kAborted, "replaced"));
+  EXPECT_EQ(steps, 1);
+  EXPECT_EQ(Latest(*graph_)->number, 3);
+  EXPECT_EQ(Latest(*graph_)->parent, 2);
+}
+
+}  // namespace
+}  // namespace gradwire::server
