@@ -9,7 +9,7 @@ KINKS = [-2, 0, 1, 7]
 
 
 def with_slope(client, graph, x, wrt="x"):
-    return client.gradient(graph, {"x": x}, wrt=wrt, cotangent=np.ones_like(x))
+    return client.gradient(graph, {"x": x}, wrt=wrt)
 
 
 def with_weights(node, dtype, **weights):

@@ -80,7 +80,6 @@ def test_a_result_too_large_is_refused(client, put):
         ({"of": "z"}, MISSING, ["'z'"]),
         ({"wrt": "w9"}, MISSING, ["'w9'"]),
         ({"wrt": []}, BAD, ["wrt"]),
-        ({"cotangent": None}, BAD, ["'y'", "cotangent"]),
         ({"cotangent": normal(3, 2)}, BAD, ["cotangent", "[2, 3]", "[3, 2]"]),
         ({"cotangent": np.ones((2, 3), "float32")}, BAD, ["cotangent", "float64", "float32"]),
     ],
@@ -205,7 +204,6 @@ def evaluate_bytes(channel, request):
         ([{"shape": [2, 5], "raw": bytes(80)}], ["dtype"]),
         ([{"dtype": 99, "shape": [2, 5], "raw": bytes(80)}], ["dtype"]),
         ([{"dtype": "FLOAT64", "shape": [-2, 5], "raw": bytes(80)}], ["-2"]),
-        ([{"dtype": "FLOAT64", "shape": [2**62, 5], "raw": bytes(80)}], [str(2**62)]),
         ([{"dtype": "FLOAT64", "shape": [1, 5], "raw": bytes(40), "values": range(5)}], ["raw"]),
         ([{"values": range(5)}] * 2, ["twice"]),
     ],
@@ -214,6 +212,14 @@ def test_a_malformed_tensor(channel, graph, tensors, mentions):
     request = pb.EvaluateRequest(graph=graph, inputs=[pb.Tensor(name="x", **t) for t in tensors])
     with fails(BAD, "'x'", *mentions):
         evaluate_bytes(channel, request.SerializeToString())
+
+
+def test_a_shape_whose_size_overflows(channel, graph):
+    tensor = pb.Tensor(name="x", dtype="FLOAT64", shape=[2**62, 5], raw=b"")
+    with fails("RESOURCE_EXHAUSTED", "'x'", str(2**62)):
+        evaluate_bytes(
+            channel, pb.EvaluateRequest(graph=graph, inputs=[tensor]).SerializeToString()
+        )
 
 
 def test_a_request_that_is_no_message(channel, graph):

@@ -25,7 +25,12 @@ def test_inputs_and_weights_with_a_cotangent(client, put, dtype):
         assert_close(result[name], expected, dtype)
 
 
-def test_an_inner_scalar_needs_no_cotangent(client, put):
+def test_the_default_cotangent_is_all_ones(client, put):
+    result = client.gradient(put(QUADRATIC), {"x": [1, 2], "y": [0, 0]}, wrt="x")
+    assert result["x"].tolist() == [8, 16]
+
+
+def test_of_may_be_an_inner_tensor(client, put):
     x, weights = normal(4, 5), mlp.initial_weights()
     result = client.gradient(put(mlp.network()), {"x": x}, of="mean_square", wrt="w1")
     value, cotangent = mlp.loss_and_cotangent(mlp.OWN_LOSS, mlp.forward(weights, x)[1], {})

@@ -67,7 +67,7 @@ def test_external_data_stays_inside_the_folder_of_its_model(put, external):
 
 
 def test_bytes_have_no_folder_to_read_external_data_from(put, external):
-    with fails("INVALID_ARGUMENT", "'w1'", "external"):
+    with fails("UNIMPLEMENTED", "'w1'", "external"):
         put(external.read_bytes())
 
 

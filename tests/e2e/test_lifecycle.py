@@ -54,17 +54,25 @@ def test_an_unreachable_server():
                     call()
 
 
-def test_stopping_during_a_train_ends_the_call_and_exits_cleanly(fresh_server):
-    fresh_server.client.put("m", mlp.network())
-    running = [fresh_server.process]
+def test_stopping_during_a_train_ends_the_call_and_exits_cleanly(server_binary):
+    with gradwire.LocalServer(server_binary, "--shutdown-grace", "0") as server:
+        server.client.put("m", mlp.network())
+        with fails("UNAVAILABLE"):
+            server.client.train(
+                "m", mlp.data(10_000), progress=lambda _: server.process.terminate(), **mlp.ENDLESS
+            )
 
-    def stop_once(report):
-        if running:
-            running.pop().terminate()
 
-    with fails("UNAVAILABLE"):
-        fresh_server.client.train("m", mlp.data(10_000), progress=stop_once, **mlp.ENDLESS)
-    assert fresh_server.process.wait() == 0
+def test_limits_hold_and_streamed_data_passes_a_small_message_limit(server_binary):
+    limits = ["--max-message-bytes", "2MiB", "--max-train-data-bytes", "8MiB"]
+    with gradwire.LocalServer(server_binary, *limits) as server:
+        client, loss = server.client, mlp.CROSS_ENTROPY
+        client.put("m", mlp.network())
+        with fails("RESOURCE_EXHAUSTED", str(2 << 20)):
+            client.evaluate("m", {"x": mlp.data(100_000)["x"]})
+        with fails("RESOURCE_EXHAUSTED", str(8 << 20)):
+            client.train("m", mlp.data(400_000), loss=loss)
+        assert client.train("m", mlp.data(100_000), loss=loss).version == 2
 
 
 def test_a_server_that_cannot_start_says_why(server_binary):

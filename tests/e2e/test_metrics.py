@@ -1,4 +1,5 @@
 import mlp
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from support import fails, normal
 
@@ -46,14 +47,15 @@ def test_training_loss_and_steps(server, client, put):
     for data in mlp.data(20), [mlp.data(20)]:
         result = client.train(graph, data, loss=mlp.CROSS_ENTROPY, epochs=2, batch_size=8)
     assert values(server, "gradwire_training_steps_total", graph=graph) == [12]
-    assert values(server, "gradwire_training_loss", graph=graph) == [result.loss]
+    loss = pytest.approx(result.loss, rel=1e-14)  # The text holds 16 digits.
+    assert values(server, "gradwire_training_loss", graph=graph) == [loss]
     assert all(sample.name.startswith("gradwire_") for sample in samples(server))
 
 
 def test_only_graphs_that_exist_are_labels(server, client, put):
     graph = put(mlp.network())
     client.delete(graph)
-    for name in graph, 'absent"}\n':
-        with fails("NOT_FOUND"):
+    for name, code in (graph, "NOT_FOUND"), ('absent"}\n', "INVALID_ARGUMENT"):
+        with fails(code):
             client.evaluate(name, {})
     assert {sample.labels.get("graph", "") for sample in samples(server)} == {""}

@@ -77,6 +77,12 @@ def test_labels_of_any_width(trained, dtype):
     assert_same(trained(data | {"label": data["label"].astype(dtype)}), trained(data))
 
 
+@pytest.mark.parametrize("form", [lambda label: label[:, None], lambda label: np.eye(3)[label]])
+def test_labels_as_a_column_or_as_probabilities(trained, form):
+    data = mlp.data()
+    assert_close(trained(data | {"label": form(data["label"])})["w1"], trained(data)["w1"])
+
+
 @pytest.mark.parametrize("loss", [mlp.CROSS_ENTROPY, mlp.SQUARED_ERROR], ids=repr)
 def test_data_as_lists(trained, loss):
     data = mlp.data(loss=loss)

@@ -75,8 +75,8 @@ class Client:
     ) -> Gradients:
         """Computes the tensor `of`, and its gradient for each input or weight in `wrt`.
 
-        `of` may be left out if the graph has one output. If it has more than one element, give a
-        `cotangent` of its shape: the gradients are then those of sum(cotangent * of).
+        `of` may be left out if the graph has one output. The gradients are those of
+        sum(cotangent * of), where `cotangent` has the shape of `of` and is all ones by default.
         """
         request = pb.GradientRequest(
             graph=graph, version=version, of=of, wrt=_names(wrt), encoding="RAW"

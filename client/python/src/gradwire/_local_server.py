@@ -2,7 +2,7 @@
 
 import http.client
 import os
-import socket
+import re
 import subprocess
 import tempfile
 import time
@@ -11,15 +11,16 @@ from pathlib import Path
 
 from gradwire._client import Client
 
-_HOST = "127.0.0.1"
+_FREE_PORTS = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
+_READY = re.compile(r"listening on (\S+), metrics on (\S+)\n")
 _PATIENCE_SECONDS = 30
 
 
 class LocalServer:
-    """A gradwire-server process on free loopback ports, with a temporary data folder.
+    """A gradwire-server process on free loopback ports.
 
-    Entering waits until it serves. Leaving stops it, and raises RuntimeError with the end of its
-    log unless it exits with status 0.
+    Entering waits until it logs those ports, at level info. Leaving stops it, and raises
+    RuntimeError with the end of its log unless it exits with status 0.
     """
 
     address: str
@@ -28,24 +29,17 @@ class LocalServer:
     process: subprocess.Popen[bytes]
 
     def __init__(self, binary: str | os.PathLike[str] = "gradwire-server", *flags: str) -> None:
-        self._command = [os.fspath(binary), *flags]
+        self._command = [os.fspath(binary), *_FREE_PORTS, *flags]
 
     def __enter__(self) -> "LocalServer":
         with ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gradwire-")))
-            with socket.create_server((_HOST, 0)) as one, socket.create_server((_HOST, 0)) as two:
-                ports = [one.getsockname()[1], two.getsockname()[1]]
-            self.address, self.metrics_address = (f"{_HOST}:{port}" for port in ports)
-            flags = ["--listen", self.address, "--metrics-listen", self.metrics_address]
-            flags += ["--data-dir", str(folder / "data")]
-            self._log = folder / "log"
+            self._log = Path(stack.enter_context(tempfile.NamedTemporaryFile()).name)
             with self._log.open("wb") as log:
                 self.process = subprocess.Popen(
-                    self._command + flags, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                    self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
                 )
             stack.callback(self._stop)
-            for port in ports:
-                self._wait_for(port)
+            self.address, self.metrics_address = self._wait_until_ready().groups()
             self.client = stack.enter_context(
                 Client(self.address, options={"grpc.enable_http_proxy": 0})
             )
@@ -65,14 +59,13 @@ class LocalServer:
             connection.request("GET", "/metrics")
             return connection.getresponse().read().decode()
 
-    def _wait_for(self, port: int) -> None:
+    def _wait_until_ready(self) -> re.Match[str]:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex((_HOST, port)) == 0:
-                    return
+            if ready := _READY.search(self.log()):
+                return ready
             time.sleep(0.005)
-        raise RuntimeError(f"{self._command[0]} did not start listening on port {port}")
+        raise RuntimeError(f"{self._command[0]} never logged where it listens:\n{self.log()}")
 
     def _stop(self) -> None:
         self.process.terminate()

@@ -62,7 +62,13 @@ def argument(name: str, value: ArrayLike) -> Argument:
         raise invalid_argument(
             f"tensor '{name}' has dtype {array.dtype}; expected one of {supported}"
         )
-    return Argument(name, array, isinstance(value, (list, tuple, range, int, float, np.generic)))
+    untyped = isinstance(value, (list, tuple, range, int, float, np.generic))
+    if untyped and array.dtype == np.float64 and array.max(initial=0) >= 2**63:
+        # NumPy rounds integers to floats when only some of them fit int64.
+        exact = np.asarray(value, object)
+        if all(isinstance(number, int) and number >= 0 for number in exact.flat):
+            array = exact.astype(np.uint64)
+    return Argument(name, array, untyped)
 
 
 def arguments(values: Mapping[str, ArrayLike]) -> list[Argument]:

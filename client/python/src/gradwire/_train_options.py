@@ -23,8 +23,8 @@ class MeanSquaredError:
 class CrossEntropy:
     """The mean of -log softmax(logits)[target].
 
-    `logits` names a tensor of the graph with classes along its last axis, and `target` integer
-    classes in the data.
+    `logits` names a tensor of the graph with classes along its last axis, and `target` one of
+    the data: integer classes, or class probabilities in the dtype and shape of the logits.
     """
 
     logits: str
