@@ -1,6 +1,6 @@
 """put, describe, list, delete and weights."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import mlp
 import numpy as np
@@ -43,7 +43,7 @@ def external(tmp_path):
     path = tmp_path / "model/mlp.onnx"
     path.parent.mkdir()
     options = {"save_as_external_data": True, "location": "mlp.onnx.data", "size_threshold": 0}
-    onnx.save(mlp.network(), path, **options)
+    onnx.save(mlp.network(), str(path), **options)
     return path
 
 
@@ -112,7 +112,7 @@ def test_versions_record_their_history(client, put):
         (2, 1, 3, result.loss),
         (3, None, 0, None),
     ]
-    assert abs(history[0].create_time - datetime.now(UTC)) < timedelta(minutes=20)
+    assert abs(history[0].create_time - datetime.now().astimezone()) < timedelta(minutes=20)
     assert list(client.describe(graph, version=2).outputs) == ["y"]
     check_quadratic(client, graph)
 

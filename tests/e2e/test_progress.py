@@ -16,6 +16,14 @@ def test_each_epoch_is_reported(client, put):
     assert ends == [(i, 3 * (i + 1), 12, result.epoch_losses[i]) for i in range(4)]
 
 
+@pytest.mark.parametrize(("batch_size", "method"), [(20, "Train"), (19, "StreamTrain")])
+def test_one_step_on_a_terminal_needs_no_stream(server, put, monkeypatch, batch_size, method):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    graph = put(mlp.network())
+    server.client.train(graph, mlp.data(20), loss=mlp.CROSS_ENTROPY, batch_size=batch_size)
+    assert f'graph="{graph}",method="{method}"' in server.metrics()
+
+
 @pytest.mark.parametrize(
     ("progress", "terminal", "long", "shown"),
     [

@@ -118,6 +118,16 @@ def test_splitting_keeps_scalars_and_fixed_inputs_whole(client, put):
     assert_same(client.weights(split), client.weights(unsplit))
 
 
+def test_large_data_for_a_model_of_one_batch_size(client, put):
+    fixed = """(double[500, 5] x, double[5] scale) => (double[500, 3] y) {
+        scaled = Mul(x, scale)
+        y = MatMul(scaled, w)
+    }"""
+    data = mlp.data(60_000) | {"scale": normal(5)}
+    graph = put(model(fixed, w=normal(5, 3)))
+    assert client.train(graph, data, loss=mlp.CROSS_ENTROPY, batch_size=500).steps == 120
+
+
 def test_a_seed_repeats_and_another_differs(trained):
     data = mlp.data()
     assert_same(trained(data, seed=1), trained(data, seed=1))

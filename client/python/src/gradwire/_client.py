@@ -137,10 +137,18 @@ class Client:
             seed=seed,
         )
         chunks = [arguments(data)] if isinstance(data, Mapping) else map(arguments, data)
+        small = chunks[0] if isinstance(chunks, list) and _train_data.is_small(chunks[0]) else None
+        if (
+            progress is None
+            and small
+            and epochs == 1
+            and _train_data.is_one_batch(small, batch_size)
+        ):
+            progress = False  # One step has no progress to show.
         with _progress.watch(progress, graph) as watcher:
-            # A unary call costs half as much as a stream, which matters for single steps.
-            if isinstance(chunks, list) and _train_data.is_small(chunks[0]) and watcher is None:
-                parts = encode(pb.TrainRequest(graph=graph, config=config), data=chunks[0])
+            # A stream takes several times as long to set up as a small step does.
+            if small is not None and watcher is None:
+                parts = encode(pb.TrainRequest(graph=graph, config=config), data=small)
                 reply = pb.TrainResponse.FromString(self._connection.call("Train", parts, timeout))
             else:
                 setup = {"graph": graph, "config": config, "train_each_chunk": train_each_chunk}

@@ -3,13 +3,16 @@
 from collections.abc import Callable, Iterator
 
 from gradwire._connection import PIECE_BYTES
-from gradwire._error import invalid_argument
 from gradwire._results import Graph
 from gradwire._tensors import Argument
 
 
 def is_small(data: list[Argument]) -> bool:
     return _bytes(data) <= PIECE_BYTES
+
+
+def is_one_batch(data: list[Argument], batch_size: int | None) -> bool:
+    return not batch_size or all(tensor.array.shape[:1] <= (batch_size,) for tensor in data)
 
 
 def split_rows(data: list[Argument], describe: Callable[[], Graph]) -> Iterator[list[Argument]]:
@@ -20,11 +23,8 @@ def split_rows(data: list[Argument], describe: Callable[[], Graph]) -> Iterator[
     whole = _given_whole(data, describe())
     shared = [tensor for tensor in data if tensor.name in whole]
     by_row = [tensor for tensor in data if tensor.name not in whole]
-    rows = {tensor.name: len(tensor.array) for tensor in by_row}
-    if len(set(rows.values())) > 1:
-        counts = ", ".join(f"'{name}' has {count}" for name, count in rows.items())
-        raise invalid_argument(f"the tensors of the data must have as many rows, but {counts}")
-    if _bytes(by_row) == 0:
+    # Whether tensors of unequal lengths are a fault is for the server to say.
+    if len({len(tensor.array) for tensor in by_row}) != 1 or _bytes(by_row) == 0:
         yield data
         return
     # Every chunk repeats the shared tensors, so its rows must not be outweighed by them.
