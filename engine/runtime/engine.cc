@@ -72,7 +72,7 @@ absl::StatusOr<TensorId> ResolveWrt(const Graph& graph, absl::string_view name) 
 // The value of the route's one target, then its gradient for each argument at `wrt`.
 absl::StatusOr<Vars> ValueAndGradients(Level& level, const Graph& graph, const Route& route,
                                        Vars arguments, const Positions& wrt, Var cotangent) {
-  Tape tape(level);
+  Tape tape(&level);
   for (const int32_t position : wrt) arguments[position] = tape.Watch(arguments[position]);
   GW_ASSIGN_OR_RETURN(const Vars outputs, RunRoute(tape, graph, route, arguments));
   const std::string& name = graph.tensor(route.targets[0]).name;

@@ -13,7 +13,9 @@ namespace gradwire {
 // The level below must outlive it.
 class Tape : public Level {
  public:
-  explicit Tape(Level& below) : Level(below), below_(below) {}
+  explicit Tape(Level* below) : Level(*below), below_(*below) {}
+  Tape(const Tape&) = delete;
+  Tape& operator=(const Tape&) = delete;
 
   // `value` belongs to the level below, and must be floating-point.
   Var Watch(Var value) { return Var({this, std::move(value), slot_count_++}); }

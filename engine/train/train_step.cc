@@ -26,7 +26,7 @@ class StepBody {
   }
 
   absl::StatusOr<Vars> operator()(Level& level, VarSpan arguments) const {
-    Tape tape(level);
+    Tape tape(&level);
     Vars traced(arguments.begin(), arguments.end());
     Vars weights;
     for (size_t i = 0; i < spec_.trained.size(); ++i) {

@@ -1,0 +1,134 @@
+#include "engine/compile/fusion.h"
+#include "engine/compile/memory_plan.h"
+#include "tests/engine/support.h"
+
+namespace gradwire {
+namespace {
+
+Tensors RandomInputs(std::mt19937& random, const std::vector<Dims>& shapes) {
+  Tensors tensors;
+  for (const Dims& shape : shapes)
+    tensors.push_back(RandomTensor(random, {DType::kFloat32, shape}));
+  return tensors;
+}
+
+TEST(FusionTest, ALayerIsOneKernel) {
+  std::mt19937 random(1);
+  const ProgramPtr layer = Trace(
+      [](const Values& in) { return Values{Apply(Op::kGelu, {MatMul(in[0], in[1]) + in[2]}) * 2}; },
+      RandomInputs(random, {{5, 4, 3}, {3, 6}, {6}}));
+  const std::vector<Group> groups = Fuse(*layer);
+  ASSERT_EQ(groups.size(), 1);
+  EXPECT_EQ(groups[0].chain.size(), 3);
+  EXPECT_EQ(groups[0].results, layer->outputs);
+}
+
+TEST(MemoryPlanTest, ADeepStackNeedsTwoActivations) {
+  std::mt19937 random(1);
+  const ProgramPtr stack = Trace(
+      [](const Values& in) {
+        Value x = in[0];
+        for (int layer = 0; layer < 50; ++layer) x = Sigmoid(MatMul(x, in[1]));
+        return Values{x};
+      },
+      RandomInputs(random, {{16, 16}, {16, 16}}));
+  EXPECT_EQ(PlanMemory(*stack, Fuse(*stack), {}).workspace_bytes, 2 * 16 * 16 * 4);
+}
+
+// One instruction at a time, which leaves nothing to fuse and no memory to share.
+Tensors RunUnfused(const Program& program, const Tensors& inputs) {
+  Tensors values;
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.op == Op::kInput) {
+      values.push_back(
+          Must(Tensor::Copy(instruction.type, inputs[instruction.attributes[0]].bytes())));
+      continue;
+    }
+    const Tensors operands = Pick(values, instruction.operands);
+    Builder builder;
+    Values arguments;
+    for (const Tensor& operand : operands) arguments.push_back(builder.Input(operand.type()));
+    const ProgramPtr one = Must(builder.Build({builder.Replay(instruction, arguments)}));
+    values.push_back(RunProgram(one, operands, TestDevice(false))[0]);
+  }
+  return Pick(values, program.outputs);
+}
+
+// Values of shape [2, n, n] and of shapes that broadcast to it. The first two outputs can replace
+// the first two inputs.
+Values RandomFormula(std::mt19937& random, Values values) {
+  const Dims full = values[0].shape();
+  const auto any = [&] {
+    const size_t reach = random() % 3 == 0 ? values.size() : 4;
+    return values[values.size() - 1 - random() % reach];
+  };
+  const auto whole = [&] { return BroadcastTo(any(), full); };
+  const std::vector<std::function<Value(Value, Value)>> steps = {
+      [](Value a, Value b) { return a + b; },
+      [](Value a, Value b) { return Apply(Op::kTanh, {a * b}); },
+      [](Value a, Value b) { return Select(Less(a, b), a, -b); },
+      [](Value a, Value b) { return Cast(Cast(a, DType::kFloat64) * 0.5, DType::kFloat32) - b; },
+      [](Value a, Value b) { return Apply(Op::kSwish, {a, b}); },
+      [&](Value a, Value b) {
+        return Sigmoid(MatMul(BroadcastTo(a, full), BroadcastTo(b, full), true));
+      },
+      [&](Value a, Value b) {
+        return MatMul(BroadcastTo(a, full), values[2], false, true) / 64 + b;
+      },
+      [&](Value a, Value) {
+        return Mean(BroadcastTo(a, full), {static_cast<int64_t>(random() % 3)});
+      },
+      [&](Value a, Value) { return Transpose(BroadcastTo(a, full), {0, 2, 1}); },
+      [&](Value a, Value) { return Reshape(Sigmoid(Reshape(a, {a.size()})), a.shape()); },
+  };
+  for (size_t count = 1 + random() % 30; count > 0; --count) {
+    const Value a = any();
+    const Value b = any();
+    values.push_back(steps[random() % steps.size()](a, b));
+  }
+  return {values[0] - whole(), Sigmoid(whole()), any(), any(), values[0], values.back()};
+}
+
+TEST(CompileTest, FusedAndInPlaceEqualUnfused) {
+  for (int seed = 0; seed < 150; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const int64_t n = std::vector<int64_t>{1, 3, 8, 21, 70}[seed % 5];
+    const Tensors inputs =
+        RandomInputs(random, {{2, n, n}, {2, n, n}, {n, n}, {n}, {n, 1}, {2, 1, 1}, {}});
+    const ProgramPtr program =
+        Trace([&](const Values& in) { return RandomFormula(random, in); }, inputs);
+    const Tensors expected = RunUnfused(*program, inputs);
+
+    Tensors outputs(expected.size());
+    outputs[0] = inputs[0];
+    outputs[1] = inputs[1];
+    std::vector<const Tensor*> arguments;
+    for (const Tensor& input : inputs) arguments.push_back(&input);
+    Must(Must(TestDevice().Compile(program, {{0, 0}, {1, 1}}))
+             ->Run(arguments, absl::MakeSpan(outputs), {}));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      ASSERT_TRUE(Close(outputs[i], expected[i], 0)) << "output " << i << " of\n"
+                                                     << ToString(*program);
+    }
+  }
+}
+
+TEST(WidenTest, Float16IsComputedInFloat32) {
+  const Tensor ones = MakeTensor(DType::kFloat16, {100'000}, Numbers(100'000, 1));
+  const auto mean = [](const Values& in) { return Values{Mean(in[0], {0})}; };
+  EXPECT_TRUE(Close(Compute(mean, {ones}), MakeTensor(DType::kFloat16, {1}, {1}), 0));
+  const auto overflows_midway = [](const Values& in) { return Values{in[0] * in[0] / in[0]}; };
+  EXPECT_TRUE(Close(Compute(overflows_midway, {MakeTensor(DType::kFloat16, {}, {1000})}),
+                    Numbers{1000}, 0));
+}
+
+TEST(WidenTest, AnExplicitCastStillRounds) {
+  const auto round_trip = [](const Values& in) {
+    return Values{Cast(Cast(in[0], DType::kFloat16), DType::kFloat32)};
+  };
+  EXPECT_TRUE(Close(Compute(round_trip, {F32({}, {2049})}), Numbers{2048}, 0));
+}
+
+}  // namespace
+}  // namespace gradwire
