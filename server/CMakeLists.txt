@@ -7,5 +7,3 @@ add_subdirectory(rpc)
 
 add_executable(gradwire-server flags.cc main.cc)
 target_link_libraries(gradwire-server PRIVATE gradwire_rpc CLI11::CLI11)
-# It runs once, and CLI11 is slow to optimise.
-set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "server/rpc/poller.h"
 #include "server/rpc/raw_service.h"
 
@@ -42,6 +43,8 @@ struct RpcServer::Parts {
 absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& address,
                                                             int polling_threads,
                                                             const Backend& backend) {
+  // Debian's Abseil is built to trace every lock that gRPC takes, in search of deadlocks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // Health is among our own methods. gRPC's stock service starts threads that compete to poll the
   // sockets, which adds a hand-off, and a third to the latency, of every small call.
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();

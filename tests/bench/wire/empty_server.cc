@@ -9,6 +9,7 @@
 #include <csignal>
 #include <stdexcept>
 
+#include "absl/synchronization/mutex.h"
 #include "gradwire/v1/gradwire.pb.h"
 #include "server/rpc/raw_service.h"
 
@@ -22,8 +23,10 @@ struct EmptyCall {
   bool answered = false;
 };
 
-// Writes its port to `port_pipe`, then serves until it is killed.
-[[noreturn]] void Serve(int port_pipe) {
+}  // namespace
+
+void ServeNothing() {
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // As the real one does.
   const auto& descriptor = *v1::Tensor::descriptor()->file()->service(0);
   const auto& evaluate = *descriptor.FindMethodByName("Evaluate");
   server::RawService service(descriptor);
@@ -35,7 +38,7 @@ struct EmptyCall {
   builder.RegisterService(&service);
   const auto queue = builder.AddCompletionQueue();
   const auto server = builder.BuildAndStart();
-  if (server == nullptr || write(port_pipe, &port, sizeof port) != sizeof port) _exit(1);
+  if (server == nullptr || write(STDOUT_FILENO, &port, sizeof port) != sizeof port) _exit(1);
 
   const auto listen = [&] {
     auto* call = new EmptyCall;
@@ -57,15 +60,15 @@ struct EmptyCall {
   _exit(1);
 }
 
-}  // namespace
-
 EmptyServer::EmptyServer() {
   int ends[2];
   if (pipe(ends) != 0) throw std::runtime_error("cannot make a pipe");
   child_ = fork();
   if (child_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    Serve(ends[1]);
+    dup2(ends[1], STDOUT_FILENO);
+    execl("/proc/self/exe", "gradwire-wire-bench", "--serve_nothing", nullptr);
+    _exit(1);
   }
   close(ends[1]);
   int port = 0;

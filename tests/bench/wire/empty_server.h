@@ -7,8 +7,12 @@
 
 namespace gradwire::bench {
 
-// Answers every Evaluate, unparsed, with an empty message, on its one completion-queue thread. It
-// runs in a child process, as a real server would, so create it before anything else uses gRPC.
+// Answers every Evaluate, unparsed, with an empty message, on one completion-queue thread. Writes
+// its port to standard output, as a binary int, and serves until it is killed.
+[[noreturn]] void ServeNothing();
+
+// A child process that runs this program afresh with --serve_nothing. A mere fork would keep the
+// client's address layout, which no real server has, and which makes calls on a shared core faster.
 class EmptyServer {
  public:
   EmptyServer();

@@ -18,6 +18,7 @@
 ABSL_FLAG(std::string, server, "127.0.0.1:8500", "HOST:PORT of a running gradwire-server");
 ABSL_FLAG(std::string, graph, "mlp", "A graph on it with one float32 input and one output");
 ABSL_FLAG(int, rounds, 15, "Rounds, in each of which every measurement has a turn");
+ABSL_FLAG(bool, serve_nothing, false, "Be the empty server; the benchmark passes this to itself");
 // NOLINTEND
 
 namespace gradwire::bench {
@@ -102,6 +103,7 @@ void Run(const std::string& address, const std::string& name, int rounds) {
 
 int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
+  if (absl::GetFlag(FLAGS_serve_nothing)) gradwire::bench::ServeNothing();
   try {
     gradwire::bench::Run(absl::GetFlag(FLAGS_server), absl::GetFlag(FLAGS_graph),
                          absl::GetFlag(FLAGS_rounds));
