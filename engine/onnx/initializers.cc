@@ -107,9 +107,9 @@ class Classifier {
   }
 
   bool NamesParameter(absl::string_view quoted_names) const {
-    const auto pieces = absl::StrSplit(quoted_names, '\'');
-    return std::any_of(pieces.begin(), pieces.end(),
-                       [&](absl::string_view piece) { return parameters_.contains(piece); });
+    const std::vector<absl::string_view> pieces = absl::StrSplit(quoted_names, '\'');
+    return std::ranges::any_of(
+        pieces, [&](absl::string_view piece) { return parameters_.contains(piece); });
   }
 
   bool from_pytorch_;

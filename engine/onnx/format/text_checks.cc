@@ -14,6 +14,8 @@ namespace {
 
 // The parser recurses once for each level of braces.
 constexpr int kMaxNesting = 32;
+// Each may cost the parser a hundred bytes. The elements of tensors are cheap, and do not count.
+constexpr int kMaxTokens = 1 << 21;
 
 struct Token {
   enum Kind : uint8_t { kEnd, kSymbol, kWord, kInteger, kFloat, kString };
@@ -53,9 +55,11 @@ class Checker {
     }
     if (token.text == "}") --nesting_;
     if (IsElementType(token)) element_type_ = token.text;
-    if (token.is_literal() && previous_.text == "{") place_ = Place::kTensor;
-    if (token.text == "}" || token.text == "]") place_ = Place::kElsewhere;
-
+    place_ = PlaceOf(token);
+    if (place_ != Place::kTensor && ++tokens_ > kMaxTokens) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("ONNX text is limited to ", kMaxTokens, " words, numbers and signs"));
+    }
     if (place_ == Place::kTensor && token.is_literal()) GW_RETURN_IF_ERROR(CheckElement(token));
     if (place_ == Place::kList && token.text != ",") GW_RETURN_IF_ERROR(CheckListItem(token));
     if (token.text == "[" && previous_.text == "=") place_ = Place::kList;
@@ -65,6 +69,13 @@ class Checker {
 
  private:
   enum class Place : uint8_t { kElsewhere, kTensor, kList };
+
+  Place PlaceOf(const Token& token) const {
+    if (token.is_literal() && previous_.text == "{") return Place::kTensor;
+    const bool leaves =
+        place_ == Place::kTensor ? !token.is_literal() && token.text != "," : token.text == "]";
+    return leaves ? Place::kElsewhere : place_;
+  }
 
   // The parser reads the elements of these into an int32, whatever their size.
   static bool IsNarrow(absl::string_view type) {
@@ -102,6 +113,7 @@ class Checker {
   }
 
   int nesting_ = 0;
+  int tokens_ = 0;
   Place place_ = Place::kElsewhere;
   Token previous_;
   absl::string_view element_type_;  // The last one named, which is that of a tensor that follows.

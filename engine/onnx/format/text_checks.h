@@ -8,8 +8,8 @@
 
 namespace gradwire {
 
-// Refuses deep nesting, a NUL, an attribute's list of mixed kinds (of which the parser keeps one),
-// and a tensor's element that it would wrap around or cannot read.
+// Refuses deep nesting, too many tokens, a NUL, an attribute's list of mixed kinds (of which the
+// parser keeps one), and a tensor's element that it would wrap around or cannot read.
 absl::Status CheckText(absl::string_view text);
 
 // The same error, after the line and column of `offset`.

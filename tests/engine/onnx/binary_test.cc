@@ -141,7 +141,8 @@ TEST_F(BinaryTest, ADamagedByteGivesAModelOrAClearError) {
     std::string damaged = bytes;
     damaged[trial % bytes.size()] = static_cast<char>(random());
     EXPECT_THAT(ImportOnnx(damaged).status().code(),
-                testing::AnyOf(absl::StatusCode::kOk, kInvalid, kUnimplemented));
+                testing::AnyOf(absl::StatusCode::kOk, kInvalid, kUnimplemented,
+                               absl::StatusCode::kResourceExhausted));
   }
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 using enum DType;
 using Numbers = std::vector<double>;
-using std::erf, std::exp, std::log, std::sqrt, std::tanh;
+using std::erf, std::exp, std::log, std::sqrt, std::tanh, std::numbers::ln2;
 
 Literal Floats(const Dims& shape, const Numbers& elements) { return {{}, shape, elements}; }
 Literal Floats(const Numbers& elements) { return Floats({std::ssize(elements)}, elements); }
@@ -217,7 +217,7 @@ std::vector<OperatorRow> MakeRows() {
     {"ReduceL1(a)", {matrix}, {Floats({1, 1}, {15.5})}},
     {"ReduceL2(a)", {Floats({300, -400})}, {Floats({500})}},
     {"ReduceL2(a)", {Floats({0, 0})}, {Floats({0})}, 21, {0, 0}},
-    {"ReduceLogSumExp(a, b)", {logits, Ints({1})}, {Floats({2, 1}, {log(4), 1 + log(2)})}},
+    {"ReduceLogSumExp(a, b)", {logits, Ints({1})}, {Floats({2, 1}, {log(4), 1 + ln2})}},
     {"ReduceLogSumExp(a)", {Floats({1000, 999})}, {Floats({1000 + std::log1p(exp(-1))})}},
     {"ArgMax(a)", {ties}, {Ints({1, 3}, {0, 1, 0})}},
     {"ArgMax<axis = -1, keepdims = 0>(a)", {ties}, {Ints({0, 1})}},
@@ -230,10 +230,10 @@ std::vector<OperatorRow> MakeRows() {
     // Losses.
     {"SoftmaxCrossEntropyLoss(a, b)", {logits, Ints({0, 1})},
      {Float(log(8) / 2), Floats({2, 2}, {log(0.25), log(0.75), log(0.5), log(0.5)})}},
-    {R"(SoftmaxCrossEntropyLoss<reduction = "sum">(a, b, c))", {logits, Typed(kInt32, {0, 1}), Floats({2, 3})}, {Float(7 * log(2))}},
+    {R"(SoftmaxCrossEntropyLoss<reduction = "sum">(a, b, c))", {logits, Typed(kInt32, {0, 1}), Floats({2, 3})}, {Float(7 * ln2)}},
     {"SoftmaxCrossEntropyLoss<ignore_index = -100>(a, b)", {logits, Ints({0, -100})}, {Float(log(4))}},
     {R"(SoftmaxCrossEntropyLoss<reduction = "none">(a, b))", {Floats({1, 2, 2}, {0, 1, log(3), 1}), Ints({1, 2}, {0, 1})},
-     {Floats({1, 2}, {log(4), log(2)})}},
+     {Floats({1, 2}, {log(4), ln2})}},
     {"NegativeLogLikelihoodLoss(a, b)", {scores, Ints({1, 0, 1})}, {Float(11.0 / 3)}},
     {"NegativeLogLikelihoodLoss(a, b, c)", {scores, Ints({1, 0, 1}), Floats({2, 3})}, {Float(30.0 / 8)}},
     {"NegativeLogLikelihoodLoss<ignore_index = 0>(a, b, c)", {scores, Ints({1, 0, 1}), Floats({2, 3})}, {Float(4)}},

@@ -100,7 +100,7 @@ TEST(RefusalsTest, TheFormOfAnotherOpset) {
 TEST(RefusalsTest, OperandsThatDoNotFit) {
   ExpectNodesRefused({
       {"y = ai.gradwire.GeneralRelu(n)", "(ai.gradwire.GeneralRelu): the operator takes floating"},
-      {"y = Reshape(x, pair)", "a list of integers, not float32[2]"},
+      {"s = Constant<value_floats = [6.0]>() y = Reshape(x, s)", "integers, not float32[1]"},
       {"y = Reshape(x, opens)", "only one size may be -1"},
       {"y = Reshape(x, fourths)", "6 elements"},
       {"y = Reshape(x, zeros)", "no axis 2"},
@@ -187,6 +187,8 @@ TEST(RefusalsTest, TextPastALimit) {
               "nested more than 32 deep");
   ExpectError(ImportOnnxText(std::string((16 << 20) + 1, ' ')).status(),
               absl::StatusCode::kResourceExhausted, "16 MiB");
+  ExpectError(ImportGraph("g () => (float y) {" + Repeated("=()", 700'000)).status(),
+              absl::StatusCode::kResourceExhausted, "2097152 words");
 }
 
 TEST(TextTest, AcceptsCommentsAndWindowsFiles) {
