@@ -1,0 +1,92 @@
+"""Times Gradwire beside its peers, and fails if their results differ from ours."""
+
+import argparse
+import os
+import re
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from . import report
+from .accuracy import disagreement, swish_ulps
+from .rows import TARGETS, draw_rows
+from .timing import Settings, Timing, measure
+from .wire_section import measure_wire
+from .work import Row
+
+
+def parse_arguments() -> argparse.Namespace:
+    cpus = len(os.sched_getaffinity(0))
+    peers = list(report.PEER_TITLES)
+    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
+    add = parser.add_argument
+    add("--bin", type=Path, default=Path("build/bin"), help="where the built programs are")
+    add("--rows", default="", metavar="REGEX", help="only the rows whose names match, in any case")
+    add("--peers", nargs="+", choices=peers, default=peers, help="only these peers")
+    add("--no-server", action="store_true", help="leave out the sections that go through gRPC")
+    add("--alone", action="store_true", help="the engine alone: no peers and no server")
+    add("--wide", type=int, nargs="?", const=24, metavar="ROWS", help="drawn rows (24) instead")
+    add("--seed", type=int, default=0, help="of the drawn rows")
+    add("--seconds", type=float, default=1, help="to time each form of each side for (1)")
+    add("--threads", type=int, choices=range(1, cpus + 1), default=cpus, metavar="N", help="(all)")
+    arguments = parser.parse_args()
+
+    rows = draw_rows(arguments.wide, arguments.seed) if arguments.wide else TARGETS
+    pattern = arguments.rows
+    arguments.rows = [row for row in rows if re.search(pattern, row.name, re.IGNORECASE)]
+    if not arguments.rows:
+        parser.error(f"'{pattern}' matches none of:\n" + "\n".join(row.name for row in rows))
+    if arguments.alone:
+        arguments.peers, arguments.no_server = [], True
+    return arguments
+
+
+def run_row(
+    row: Row, sides: list[str], settings: Settings, disagreements: list[str]
+) -> report.Outcome:
+    def score(side: str, timings: list[Timing]) -> report.Score:
+        for timing in timings:
+            print(f"  {side}, {timing.form}: {report.duration(timing.gross)}", file=sys.stderr)
+        best = min(timings, key=lambda timing: timing.net)
+        return report.Score(best.form, best.gross, best.net, swish_ulps(row, best.results))
+
+    print(row.name, file=sys.stderr)
+    (ours,) = measure("engine", row, settings)
+    engine = score("engine", [ours])
+    scores = {}
+    for side in sides:
+        timings = measure(side, row, settings, peer=side in report.PEER_TITLES)
+        if timings:
+            scores[side] = score(side, timings)
+        for timing in timings:
+            if how := disagreement(row, ours.results, timing.results):
+                disagreements.append(f"{row.name}: against {side} ({timing.form}), {how}")
+    client = scores.pop("client", None)
+    return report.Outcome(row, engine, scores, client)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    settings = Settings(arguments.bin.resolve(), arguments.threads, arguments.seconds)
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
+    sides = arguments.peers + ([] if arguments.no_server else ["client"])
+    disagreements: list[str] = []
+    outcomes = [run_row(row, sides, settings, disagreements) for row in arguments.rows]
+
+    versions = [f"{report.PEER_TITLES[p]} {metadata.version(p)}" for p in arguments.peers]
+    setting = [f"{settings.threads} threads", outcomes[0].engine.form, *versions]
+    print(f"\n## The engine, in-process\n\nMedians; {', '.join(setting)}.")
+    if arguments.peers:
+        report.print_beside_peers(outcomes, arguments.peers)
+    else:
+        report.print_alone(outcomes)
+    if not arguments.no_server:
+        print("\n## The same work from the Python client")
+        report.print_through_client(outcomes)
+        print("\n## The wire: MLP 32-64-64-10, batch 1, from a C++ client", flush=True)
+        report.print_wire(measure_wire(settings))
+    if disagreements:
+        sys.exit("\nRESULTS DIFFER\n" + "\n".join(disagreements))
+
+
+main()

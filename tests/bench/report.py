@@ -1,0 +1,117 @@
+"""Prints the benchmark's tables, as Markdown."""
+
+import statistics
+from dataclasses import dataclass
+
+from .work import Gradient, Row
+
+PEER_TITLES = {
+    "jax": "JAX",
+    "torch": "PyTorch",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+}
+
+
+@dataclass(frozen=True)
+class Score:
+    """A side's best form on one row."""
+
+    form: str
+    gross: float
+    net: float
+    ulps: float | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    row: Row
+    engine: Score
+    peers: dict[str, Score]
+    client: Score | None
+
+    @property
+    def fastest_peer(self) -> str | None:
+        return min(self.peers, key=lambda peer: self.peers[peer].net, default=None)
+
+
+def duration(seconds: float) -> str:
+    value, unit = (seconds * 1e3, "ms") if seconds >= 1e-3 else (seconds * 1e6, "µs")
+    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
+def _cell(score: Score | None) -> str:
+    if score is None:
+        return "-"
+    gross, net = duration(score.gross), duration(score.net)
+    ulps = "" if score.ulps is None else f", {score.ulps:.1f} ULP"
+    return gross + ("" if net == gross else f" ({net})") + ulps
+
+
+def _print_table(lines: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    print()
+    for line in [lines[0], ["-" * width for width in widths], *lines[1:]]:
+        print("|", " | ".join(map(str.ljust, line, widths)), "|")
+    print()
+
+
+def print_alone(outcomes: list[Outcome]) -> None:
+    _print_table([["Work", "Gradwire"], *([o.row.name, _cell(o.engine)] for o in outcomes)])
+
+
+def print_beside_peers(outcomes: list[Outcome], peers: list[str]) -> None:
+    titles = [PEER_TITLES[peer] for peer in peers]
+    lines = [["Work", "Gradwire", *titles, "Fastest peer", "Ratio", "Target"]]
+    ratios = []
+    for outcome in outcomes:
+        row, versus = outcome.row, ["-"] * 3
+        if fastest := outcome.fastest_peer:
+            best = outcome.peers[fastest]
+            ratios.append(ratio := best.net / outcome.engine.net)
+            verdict = "met" if ratio >= row.target else "missed" if ratio >= 1 else "SLOWER"
+            versus = [
+                f"{PEER_TITLES[fastest]}, {best.form}",
+                f"{ratio:.2f}x",
+                f"{row.target:g}x {verdict}",
+            ]
+        cells = [_cell(outcome.peers.get(peer)) for peer in peers]
+        lines.append([row.name, _cell(outcome.engine), *cells, *versus])
+    _print_table(lines)
+
+    if ratios:
+        mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
+        print(f"Geometric mean: {mean:.2f}x. Rows under 1x: {slower} of {len(ratios)}.")
+    print(
+        "In brackets is a peer's time less its empty call. The ratio is that over our whole time."
+    )
+    for row in (outcome.row for outcome in outcomes):
+        if isinstance(row.task, Gradient) and not row.task.value:
+            print(f"{row.name}: Gradwire returns the value too; the peers, only the gradient.")
+
+
+def print_through_client(outcomes: list[Outcome]) -> None:
+    lines = [["Work", "Through gRPC", "Engine alone", "Fastest peer, in-process", "Ratio"]]
+    for outcome in outcomes:
+        versus = ["-"] * 2
+        if outcome.peers:
+            peer = min(score.gross for score in outcome.peers.values())
+            versus = [duration(peer), f"{peer / outcome.client.gross:.2f}x"]
+        times = [duration(outcome.client.gross), duration(outcome.engine.gross)]
+        lines.append([outcome.row.name, *times, *versus])
+    _print_table(lines)
+    print("Nothing is subtracted. A Train call sends an epoch's data and publishes a version.")
+
+
+def print_wire(calls: dict[str, dict[str, float]]) -> None:
+    lines = [["Call", "p50 alone", "Over empty", "Calls/s, 64 in flight", "Of empty"]]
+    empty = calls["empty"]
+    for name, call in calls.items():
+        latency, rate = call["p50_us"], call["calls_per_second"]
+        alone = [duration(latency / 1e6), f"{latency / empty['p50_us']:.2f}x"]
+        together = [f"{rate:,.0f}", f"{rate / empty['calls_per_second']:.0%}"]
+        lines.append([name.capitalize(), *alone, *together])
+    _print_table(lines)
+    print(
+        "Targets: p50 within 1.15x of the empty server's, and at least 75% of its calls a second."
+    )

@@ -1,0 +1,70 @@
+"""The rows of the benchmark."""
+
+import math
+import random
+
+from .models import ACTIVATIONS, Activation, Mlp
+from .work import Evaluate, Gradient, Row, Train
+
+SWISH = Activation("silu")
+SMALL_MLP = Mlp((32, 64, 64, 10), "relu")
+SMALL_EVALUATE = Row("Evaluate MLP 32-64-64-10, batch 1", Evaluate(), SMALL_MLP, batch=1, target=2)
+
+TARGETS = [
+    Row("Adam step, MLP 32-64-64-10, batch 32", Train(steps=256), SMALL_MLP, batch=32, target=2),
+    Row(
+        "Adam step, MLP 784-256-128-10, batch 64",
+        Train(steps=64),
+        Mlp((784, 256, 128, 10), "relu"),
+        batch=64,
+        target=1.8,
+    ),
+    Row(
+        "Adam step, MLP 1024-1024-1024-10, batch 256",
+        Train(steps=8),
+        Mlp((1024, 1024, 1024, 10), "relu"),
+        batch=256,
+        target=1.25,
+    ),
+    Row("Swish forward, 32 Ki values", Evaluate(), SWISH, batch=32 << 10, target=1.5),
+    Row("Swish backward, 32 Ki values", Gradient(value=False), SWISH, batch=32 << 10, target=3),
+    Row("Swish forward, 16 Mi values", Evaluate(), SWISH, batch=16 << 20, target=2),
+    Row(
+        "Value and gradient, tanh MLP 16-64-64-64-1",
+        Gradient(),
+        Mlp((16, 64, 64, 64, 1), "tanh"),
+        batch=1,
+        target=5,
+    ),
+    SMALL_EVALUATE,
+]
+
+# What a call costs a peer when there is next to nothing to compute.
+EMPTY = Row("Empty call", Evaluate(), Activation("relu"), batch=1)
+
+
+def draw_rows(count: int, seed: int) -> list[Row]:
+    """Shapes that nothing was tuned for. A longer draw starts with the rows of a shorter one."""
+    rng = random.Random(seed)
+
+    def size(low: int, high: int) -> int:
+        return round(math.exp(rng.uniform(math.log(low), math.log(high))))
+
+    tasks = [
+        ("Evaluate", Evaluate()),
+        ("Input gradient", Gradient()),
+        ("Weight gradients", Gradient(weights=True)),
+        ("Adam step", Train(steps=8)),
+    ]
+    rows = []
+    for index in range(count):
+        title, task = tasks[index % len(tasks)]
+        # The peers keep Adam's state in the weights' type, and in float16 its epsilon is 0.
+        narrow = "float32" if isinstance(task, Train) else "float16"
+        dtype = rng.choice(["float32", "float32", "float64", narrow])
+        widths = (*(size(3, 1000) for _ in range(rng.randint(2, 4))), size(2, 100))
+        model = Mlp(widths, rng.choice(ACTIVATIONS))
+        batch = size(1, 4096)
+        name = f"{title}, {dtype} {model}, batch {batch}"
+        rows.append(Row(name, task, model, batch, dtype=dtype))
+    return rows

@@ -1,0 +1,33 @@
+"""Gradwire as a caller gets it: the Python client, gRPC on loopback and the server."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import gradwire
+
+from ..timing import Form, Settings, sampler
+from ..work import Evaluate, Gradient, Row, Train
+
+
+def forms(row: Row, settings: Settings) -> Iterator[Form]:
+    """The server takes its thread count from the process's affinity."""
+    with gradwire.LocalServer(settings.bin / "gradwire-server") as server:
+        client = server.client
+        client.put("m", row.onnx(any_batch=True))
+        inputs = dict(row.inputs)
+        match row.task:
+            case Evaluate():
+                call = partial(client.evaluate, "m", inputs)
+                results = dict(call())
+            case Gradient():
+                cotangent = inputs.pop("cotangent", None)
+                call = partial(client.gradient, "m", inputs, wrt=row.wrt, cotangent=cotangent)
+                gradients = call()
+                results = {"y": gradients.value, **gradients}
+            case Train():
+                loss = gradwire.CrossEntropy("y", "label")
+                options = {"batch_size": row.batch, "shuffle": False, "progress": False}
+                call = partial(client.train, "m", inputs, loss=loss, **options)
+                call()
+                results = dict(client.weights("m"))
+        yield Form("Python", results, sampler(call), row.steps)

@@ -1,0 +1,121 @@
+"""PyTorch: eager, traced to plain operators so that autograd costs nothing, and compiled."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn import functional
+from torch.optim.adam import adam
+
+from ..models import Arrays
+from ..timing import Form, Settings, sampler
+from ..work import Evaluate, Gradient, Row, Train
+
+Function = Callable[..., tuple[torch.Tensor, ...]]
+Transform = Callable[[Function, list[torch.Tensor]], Function]
+Prepared = tuple[Arrays, Callable[[], object]]
+
+
+class _Ops:
+    linear = staticmethod(functional.linear)
+
+    @staticmethod
+    def activate(name: str, x: torch.Tensor) -> torch.Tensor:
+        return getattr(functional, name)(x)
+
+
+def _eager(function: Function, args: list[torch.Tensor]) -> Function:
+    return function
+
+
+def _traced(function: Function, args: list[torch.Tensor]) -> Function:
+    module = make_fx(function)(*args)
+    for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
+        node.replace_all_uses_with(node.args[0])
+    module.graph.eliminate_dead_code()
+    module.recompile()
+    return module.forward
+
+
+def _compiled(function: Function, args: list[torch.Tensor]) -> Function:
+    options = {"cpp_wrapper": True}
+    return torch.compile(_traced(function, args), fullgraph=True, dynamic=False, options=options)
+
+
+def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(value) for name, value in arrays.items()}
+
+
+def _arrays(names: list[str], tensors: Iterator[torch.Tensor]) -> Arrays:
+    return {name: t.detach().numpy().copy() for name, t in zip(names, tensors, strict=True)}
+
+
+def _evaluate(row: Row, transform: Transform) -> Prepared:
+    weights, x = _tensors(row.weights), torch.tensor(row.inputs["x"])
+    call = partial(transform(lambda x: (row.model.forward(_Ops, weights, x),), [x]), x)
+    return _arrays(["y"], call()), call
+
+
+def _differentiation(row: Row, names: list[str]) -> Function:
+    """From the tensors of these names to `y`, or Train's loss, and the gradients."""
+
+    def differentiate(*values: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        tensors = dict(zip(names, values, strict=True))
+        tensors |= {name: tensors[name].detach().requires_grad_() for name in wrt}
+        y = row.model.forward(_Ops, tensors, tensors["x"])
+        if "label" in tensors:
+            y = functional.cross_entropy(y, tensors["label"])
+        gradients = torch.autograd.grad(y, [tensors[n] for n in wrt], tensors.get("cotangent"))
+        return (y, *gradients) if with_value else gradients
+
+    wrt = row.wrt
+    with_value = isinstance(row.task, Train) or row.task.value
+    return differentiate
+
+
+def _gradient(row: Row, transform: Transform) -> Prepared:
+    tensors = _tensors(row.weights | row.inputs)
+    args = list(tensors.values())
+    call = partial(transform(_differentiation(row, list(tensors)), args), *args)
+    return _arrays((["y"] if row.task.value else []) + row.wrt, call()), call
+
+
+def _train(row: Row, transform: Transform) -> Prepared:
+    weights = list(_tensors(row.weights).values())
+    columns = (tensor.split(row.batch) for tensor in _tensors(row.inputs).values())
+    batches = list(zip(*columns, strict=True))
+    names = [*row.weights, *row.inputs]
+    differentiate = transform(_differentiation(row, names), [*weights, *batches[0]])
+    update = partial(
+        adam,
+        params=weights,
+        exp_avgs=[torch.zeros_like(weight) for weight in weights],
+        exp_avg_sqs=[torch.zeros_like(weight) for weight in weights],
+        max_exp_avg_sqs=[],
+        state_steps=[torch.zeros(()) for _ in weights],
+        fused=True,
+        **{"lr": 1e-3, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0},
+        amsgrad=False,
+        maximize=False,
+    )
+    upcoming = itertools.cycle(batches)
+
+    def step() -> None:
+        _, *gradients = differentiate(*weights, *next(upcoming))
+        update(grads=gradients)
+
+    for _ in batches:
+        step()
+    return _arrays(row.wrt, weights), step
+
+
+def forms(row: Row, settings: Settings) -> Iterator[Form]:
+    # Adam's moments decay into denormals, which XLA flushes too. New threads inherit this.
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(settings.threads)
+    prepare = {Evaluate: _evaluate, Gradient: _gradient, Train: _train}[type(row.task)]
+    for name, transform in [("eager", _eager), ("traced", _traced), ("compiled", _compiled)]:
+        results, call = prepare(row, transform)
+        yield Form(name, results, sampler(call))
