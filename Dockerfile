@@ -16,11 +16,9 @@ RUN cmake -S . -B build -G Ninja -DGRADWIRE_BUILD_TESTS=OFF \
 FROM ${BASE_IMAGE}
 RUN --mount=from=build,source=/src/deploy,target=/deploy \
     /deploy/install-packages.sh runtime \
-    && rm -rf /var/lib/apt/lists/* \
-    && install --directory --owner=10001 --group=10001 /data
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /src/build/bin/gradwire-server /usr/local/bin/
 USER 10001:10001
-VOLUME /data
 EXPOSE 8500 8501
 ENTRYPOINT ["gradwire-server"]
-CMD ["--listen", "0.0.0.0:8500", "--metrics-listen", "0.0.0.0:8501", "--data-dir", "/data"]
+CMD ["--listen", "0.0.0.0:8500", "--metrics-listen", "0.0.0.0:8501"]

@@ -17,6 +17,7 @@ CONDA_CREATE = micromamba create --quiet --yes --override-channels --channel con
 CLIENT_FILES = $(shell git ls-files client/python 'proto/*.proto')
 CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h'))
 
+export PIP_ROOT_USER_ACTION = ignore
 export GRADWIRE_SERVER = $(abspath $(BUILD)/bin/gradwire-server)
 # Without it, the tests that need it skip.
 export GRPCURL ?= $(if $(MICROMAMBA),$(abspath build/grpcurl/bin/grpcurl))
@@ -55,7 +56,7 @@ bench: $(PEERS)/client.stamp configure
 
 peers: $(PEERS)/client.stamp configure
 	cmake --build $(BUILD) --target gradwire-server
-	$(PEERS)/bin/python -m pytest tests/peers
+	ORT_DISABLE_TELEMETRY=1 $(PEERS)/bin/pytest tests/peers
 
 # Compiler warnings are errors where CI is set.
 configure:
