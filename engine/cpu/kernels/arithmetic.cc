@@ -1,7 +1,4 @@
-// Kernels for float ops.
-
-#include <cmath>
-#include <limits>
+// Kernels for the float ops of a few instructions.
 
 #include "engine/cpu/kernels/elementwise_families.h"
 
@@ -9,247 +6,96 @@
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/arithmetic.cc"
 #include "hwy/foreach_target.h"
 // Per-target headers come after foreach_target.h.
-#include "engine/cpu/kernels/block_loop-inl.h"
+#include "engine/cpu/kernels/pack_kernel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradwire::cpu::HWY_NAMESPACE {
 namespace {
 
-template <typename T>
-HWY_INLINE T Flush(T a) {
-  return std::abs(a) < std::numeric_limits<T>::min() ? 0 : a;
+// clang-format off
+template <AnyPack P> HWY_INLINE P Neg(P a) { return -a; }
+template <AnyPack P> HWY_INLINE P Abs(P a) { return Magnitude(a); }
+template <AnyPack P> HWY_INLINE P Sign(P a) { return Where(Magnitude(a) > 0, CopySign(1, a), a); }
+template <AnyPack P> HWY_INLINE P Add(P a, P b) { return a + b; }
+template <AnyPack P> HWY_INLINE P Sub(P a, P b) { return a - b; }
+template <AnyPack P> HWY_INLINE P Mul(P a, P b) { return a * b; }
+template <AnyPack P> HWY_INLINE P Div(P a, P b) { return a / b; }
+template <AnyPack P> HWY_INLINE P Min(P a, P b) { return Where(IsNumber(b), AtMost(a, b), b); }
+template <AnyPack P> HWY_INLINE P Max(P a, P b) { return Where(IsNumber(b), AtLeast(a, b), b); }
+template <AnyPack P> HWY_INLINE P ZeroMul(P a, P b) { return ZeroWhere((a == 0) | (b == 0), a * b); }
+template <AnyPack P> HWY_INLINE P Sqrt(P a) { return SquareRoot(a); }
+
+template <AnyPack P> HWY_INLINE P Relu(P x) { return AtLeast(x, 0); }
+template <AnyPack P> HWY_INLINE P LeakyRelu(P x, P leak) { return Where(x > 0, x, leak * x); }
+template <AnyPack P> HWY_INLINE P LeakyReluSlope(P x, P leak) { return Where(x > 0, 1, leak); }
+template <AnyPack P> HWY_INLINE P SigmoidSlope(P y) { return y * (1 - y); }
+// 1 - y * y would cancel near |y| = 1 on targets without FMA.
+template <AnyPack P> HWY_INLINE P TanhSlope(P y) { return (1 - y) * (1 + y); }
+// clang-format on
+
+template <AnyPack P>
+HWY_INLINE P GeneralRelu(P x, P leak, P sub, P maxv) {
+  return Min(LeakyRelu(x, leak) - sub, maxv);
 }
-template <typename T>
-HWY_INLINE T Neg(T a) {
-  return -a;
+
+template <AnyPack P>
+HWY_INLINE P GeneralReluSlope(P x, P leak, P sub, P maxv) {
+  const P uncapped = LeakyRelu(x, leak) - sub;
+  const P slope = LeakyReluSlope(x, leak);
+  return ZeroWhere(uncapped > maxv, Where(uncapped == maxv, slope * 0.5, slope));
 }
-template <typename T>
-HWY_INLINE T Abs(T a) {
-  return std::abs(a);
+
+// Subnormal numbers are slow on many processors, and a decaying moment would stay among them.
+template <AnyPack P>
+HWY_INLINE P FlushToZero(P a) {
+  return ZeroWhere(Magnitude(a) < P::kSmallestNormal, a);
 }
-template <typename T>
-HWY_INLINE T Sign(T a) {
-  return a > 0 ? 1 : a < 0 ? -1 : a;
+
+template <AnyPack P>
+HWY_INLINE P Moment(P m, P g, P decay, P gain) {
+  return FlushToZero(MulAdd(decay, m, gain * g));
 }
-template <typename T>
-HWY_INLINE T Add(T a, T b) {
-  return a + b;
+
+template <AnyPack P>
+HWY_INLINE P SquareMoment(P v, P g, P decay, P gain) {
+  return Moment(v, g, decay, gain * g);
 }
-template <typename T>
-HWY_INLINE T Sub(T a, T b) {
-  return a - b;
+
+template <AnyPack P>
+HWY_INLINE P AdamUpdate(P w, P m, P v, P rate, P eps) {
+  return w - rate * m / (SquareRoot(v) + eps);
 }
-template <typename T>
-HWY_INLINE T Mul(T a, T b) {
-  return a * b;
-}
-template <typename T>
-HWY_INLINE T Div(T a, T b) {
-  return a / b;
-}
-template <typename T>
-HWY_INLINE T Min(T a, T b) {
-  return a < b || a != a ? a : b;
-}
-template <typename T>
-HWY_INLINE T Max(T a, T b) {
-  return a > b || a != a ? a : b;
-}
-template <typename T>
-HWY_INLINE T ZeroMul(T a, T b) {
-  return a == 0 || b == 0 ? 0 : a * b;
-}
-template <typename T>
-HWY_INLINE T Pow(T a, T b) {
-  return std::pow(a, b);
-}
-template <typename T>
-HWY_INLINE T Sqrt(T a) {
-  return std::sqrt(a);
-}
-template <typename T>
-HWY_INLINE T Exp(T a) {
-  return std::exp(a);
-}
-template <typename T>
-HWY_INLINE T Log(T a) {
-  return std::log(a);
-}
-template <typename T>
-HWY_INLINE T Log1p(T a) {
-  return std::log1p(a);
-}
-template <typename T>
-HWY_INLINE T Erf(T a) {
-  return std::erf(a);
-}
-template <typename T>
-HWY_INLINE T Sin(T a) {
-  return std::sin(a);
-}
-template <typename T>
-HWY_INLINE T Cos(T a) {
-  return std::cos(a);
-}
-template <typename T>
-HWY_INLINE T Relu(T a) {
-  return a <= 0 ? 0 : a;
-}
-template <typename T>
-HWY_INLINE T LeakyRelu(T a, T b) {
-  return a > 0 ? a : a * b;
-}
-template <typename T>
-HWY_INLINE T LeakyReluSlope(T a, T b) {
-  return a > 0 ? 1 : b;
-}
-template <typename T>
-HWY_INLINE T GeneralRelu(T a, T b, T c, T d) {
-  return Min(LeakyRelu(a, b) - c, d);
-}
-template <typename T>
-HWY_INLINE T GeneralReluSlope(T a, T b, T c, T d) {
-  return LeakyRelu(a, b) - c > d ? 0 : LeakyReluSlope(a, b) / (LeakyRelu(a, b) - c == d ? 2 : 1);
-}
-template <typename T>
-HWY_INLINE T Sigmoid(T a) {
-  return 1 / (1 + std::exp(-a));
-}
-template <typename T>
-HWY_INLINE T SigmoidSlope(T a) {
-  return a * (1 - a);
-}
-template <typename T>
-HWY_INLINE T Tanh(T a) {
-  return std::tanh(a);
-}
-template <typename T>
-HWY_INLINE T TanhSlope(T a) {
-  return 1 - a * a;
-}
-template <typename T>
-HWY_INLINE T Softplus(T a) {
-  return Relu(a) + std::log1p(std::exp(-std::abs(a)));
-}
-template <typename T>
-HWY_INLINE T Swish(T a, T b) {
-  return a * Sigmoid(a * b);
-}
-template <typename T>
-HWY_INLINE T SwishSlope(T a, T b) {
-  return Sigmoid(a * b) * (1 + a * b * Sigmoid(-a * b));
-}
-template <typename T>
-HWY_INLINE T Gelu(T a) {
-  return a * std::erfc(-a * std::sqrt(0.5)) / 2;
-}
-template <typename T>
-HWY_INLINE T GeluSlope(T a) {
-  return std::erfc(-a * std::sqrt(0.5)) / 2 + a * std::exp(-0.5 * a * a) * 0.3989422804014327;
-}
-template <typename T>
-HWY_INLINE T GeluTanh(T a) {
-  return a * Sigmoid(1.5957691216057308 * a * (1 + 0.044715 * a * a));
-}
-template <typename T>
-HWY_INLINE T GeluTanhSlope(T a) {
-  return Sigmoid(1.5957691216057308 * a * (1 + 0.044715 * a * a)) *
-         (1 + 1.5957691216057308 * a * (1 + 3 * 0.044715 * a * a) *
-                  Sigmoid(-1.5957691216057308 * a * (1 + 0.044715 * a * a)));
-}
-template <typename T>
-HWY_INLINE T Moment(T a, T b, T c, T d) {
-  return Flush(c * a + d * b);
-}
-template <typename T>
-HWY_INLINE T SquareMoment(T a, T b, T c, T d) {
-  return Flush(c * a + d * b * b);
-}
-template <typename T>
-HWY_INLINE T AdamUpdate(T a, T b, T c, T d, T e) {
-  return a - d * b / (std::sqrt(c) + e);
-}
+
 template <typename T>
 ElementwiseKernel KernelOf(Op op) {
+  // clang-format off
   switch (op) {
-    case Op::kNeg:
-      return kElementKernel<Neg<T>>;
-    case Op::kAbs:
-      return kElementKernel<Abs<T>>;
-    case Op::kSign:
-      return kElementKernel<Sign<T>>;
-    case Op::kAdd:
-      return kElementKernel<Add<T>>;
-    case Op::kSub:
-      return kElementKernel<Sub<T>>;
-    case Op::kMul:
-      return kElementKernel<Mul<T>>;
-    case Op::kDiv:
-      return kElementKernel<Div<T>>;
-    case Op::kMin:
-      return kElementKernel<Min<T>>;
-    case Op::kMax:
-      return kElementKernel<Max<T>>;
-    case Op::kZeroMul:
-      return kElementKernel<ZeroMul<T>>;
-    case Op::kPow:
-      return kElementKernel<Pow<T>>;
-    case Op::kSqrt:
-      return kElementKernel<Sqrt<T>>;
-    case Op::kExp:
-      return kElementKernel<Exp<T>>;
-    case Op::kLog:
-      return kElementKernel<Log<T>>;
-    case Op::kLog1p:
-      return kElementKernel<Log1p<T>>;
-    case Op::kErf:
-      return kElementKernel<Erf<T>>;
-    case Op::kSin:
-      return kElementKernel<Sin<T>>;
-    case Op::kCos:
-      return kElementKernel<Cos<T>>;
-    case Op::kRelu:
-      return kElementKernel<Relu<T>>;
-    case Op::kLeakyRelu:
-      return kElementKernel<LeakyRelu<T>>;
-    case Op::kLeakyReluSlope:
-      return kElementKernel<LeakyReluSlope<T>>;
-    case Op::kGeneralRelu:
-      return kElementKernel<GeneralRelu<T>>;
-    case Op::kGeneralReluSlope:
-      return kElementKernel<GeneralReluSlope<T>>;
-    case Op::kSigmoid:
-      return kElementKernel<Sigmoid<T>>;
-    case Op::kSigmoidSlope:
-      return kElementKernel<SigmoidSlope<T>>;
-    case Op::kTanh:
-      return kElementKernel<Tanh<T>>;
-    case Op::kTanhSlope:
-      return kElementKernel<TanhSlope<T>>;
-    case Op::kSoftplus:
-      return kElementKernel<Softplus<T>>;
-    case Op::kSwish:
-      return kElementKernel<Swish<T>>;
-    case Op::kSwishSlope:
-      return kElementKernel<SwishSlope<T>>;
-    case Op::kGelu:
-      return kElementKernel<Gelu<T>>;
-    case Op::kGeluSlope:
-      return kElementKernel<GeluSlope<T>>;
-    case Op::kGeluTanh:
-      return kElementKernel<GeluTanh<T>>;
-    case Op::kGeluTanhSlope:
-      return kElementKernel<GeluTanhSlope<T>>;
-    case Op::kMoment:
-      return kElementKernel<Moment<T>>;
-    case Op::kSquareMoment:
-      return kElementKernel<SquareMoment<T>>;
-    case Op::kAdamUpdate:
-      return kElementKernel<AdamUpdate<T>>;
-    default:
-      return nullptr;
+    case Op::kNeg: return GRADWIRE_PACK_KERNEL(Neg, 4);
+    case Op::kAbs: return GRADWIRE_PACK_KERNEL(Abs, 4);
+    case Op::kSign: return GRADWIRE_PACK_KERNEL(Sign, 4);
+    case Op::kAdd: return GRADWIRE_PACK_KERNEL(Add, 4);
+    case Op::kSub: return GRADWIRE_PACK_KERNEL(Sub, 4);
+    case Op::kMul: return GRADWIRE_PACK_KERNEL(Mul, 4);
+    case Op::kDiv: return GRADWIRE_PACK_KERNEL(Div, 4);
+    case Op::kMin: return GRADWIRE_PACK_KERNEL(Min, 4);
+    case Op::kMax: return GRADWIRE_PACK_KERNEL(Max, 4);
+    case Op::kZeroMul: return GRADWIRE_PACK_KERNEL(ZeroMul, 4);
+    case Op::kSqrt: return GRADWIRE_PACK_KERNEL(Sqrt, 4);
+    case Op::kRelu: return GRADWIRE_PACK_KERNEL(Relu, 4);
+    case Op::kLeakyRelu: return GRADWIRE_PACK_KERNEL(LeakyRelu, 4);
+    case Op::kLeakyReluSlope: return GRADWIRE_PACK_KERNEL(LeakyReluSlope, 4);
+    case Op::kGeneralRelu: return GRADWIRE_PACK_KERNEL(GeneralRelu, 4);
+    case Op::kGeneralReluSlope: return GRADWIRE_PACK_KERNEL(GeneralReluSlope, 2);
+    case Op::kSigmoidSlope: return GRADWIRE_PACK_KERNEL(SigmoidSlope, 4);
+    case Op::kTanhSlope: return GRADWIRE_PACK_KERNEL(TanhSlope, 4);
+    case Op::kMoment: return GRADWIRE_PACK_KERNEL(Moment, 4);
+    case Op::kSquareMoment: return GRADWIRE_PACK_KERNEL(SquareMoment, 4);
+    case Op::kAdamUpdate: return GRADWIRE_PACK_KERNEL(AdamUpdate, 4);
+    default: return nullptr;
   }
+  // clang-format on
 }
+
 ElementwiseKernel ArithmeticKernel(Op op, DType dtype) {
   return dtype == DType::kFloat32 ? KernelOf<float>(op) : KernelOf<double>(op);
 }

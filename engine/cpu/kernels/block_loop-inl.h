@@ -7,6 +7,7 @@
 #define GRADWIRE_BLOCK_LOOP_INL_H
 #endif
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -18,51 +19,63 @@
 HWY_BEFORE_NAMESPACE();
 namespace gradwire::cpu::HWY_NAMESPACE {
 
-// Walks along one row of an operand.
+// The current row of an operand.
 template <typename T>
-class Cursor {
+class Row {
  public:
-  HWY_INLINE Cursor(const BlockOperand& operand, int64_t row)
-      : next_(reinterpret_cast<const T*>(operand.data) + row * operand.row_stride),
-        advance_(operand.splat ? 0 : 1) {}
+  HWY_INLINE explicit Row(const BlockOperand& operand)
+      : start_(reinterpret_cast<const T*>(operand.data)),
+        row_stride_(operand.row_stride),
+        column_mask_(operand.splat ? 0 : -1) {}
 
-  // The next `count` elements, where count <= kSplatElements.
-  HWY_INLINE const T* Take(int64_t count) {
-    const T* taken = next_;
-    next_ += advance_ * count;
-    return taken;
-  }
+  // Where to find up to kSplatElements elements, starting at `column`.
+  HWY_INLINE const T* At(int64_t column) const { return start_ + (column & column_mask_); }
+  HWY_INLINE void Next() { start_ += row_stride_; }
 
  private:
-  const T* next_;
-  int64_t advance_;
+  const T* start_;
+  int64_t row_stride_;
+  int64_t column_mask_;
 };
 
 // A Step computes part of a row, and returns false if an element has no result:
-//   Whole(out, cursors...)        Step::kWidth elements
-//   Rest(count, out, cursors...)  the last 0 < count < Step::kWidth
+//   Whole(column, out, rows...)      Step::kWidth elements from `column`
+//   Rest(column, end, out, rows...)  the last few, at least 1 and fewer than Step::kWidth
 template <typename Step, typename Out, typename... In>
-HWY_INLINE bool RunRow(int64_t count, Out* out, Cursor<In>... in) {
-  for (; count >= Step::kWidth; count -= Step::kWidth, out += Step::kWidth) {
-    if (!Step::Whole(out, in...)) return false;
+HWY_INLINE bool RunRows(int64_t rows, int64_t columns, Out* out, int64_t out_stride,
+                        Row<In>... in) {
+  if (rows <= 0) return true;
+  const int64_t whole = columns & -Step::kWidth;
+  static_assert(std::has_single_bit(uint64_t{Step::kWidth}));
+  while (true) {
+    for (int64_t column = 0; column < whole; column += Step::kWidth) {
+      if (!Step::Whole(column, out, in...)) return false;
+    }
+    if (whole < columns && !Step::Rest(whole, columns, out, in...)) return false;
+    if (--rows == 0) return true;
+    out += out_stride;
+    (in.Next(), ...);
   }
-  return count == 0 || Step::Rest(count, out, in...);
 }
 
 template <typename Step, typename Out, typename... In, size_t... kIndex>
-HWY_INLINE bool RunRows(const BlockOperand* operands, int64_t rows, int64_t columns,
-                        std::index_sequence<kIndex...> /*inputs*/) {
-  for (int64_t row = 0; row < rows; ++row) {
-    Out* out = reinterpret_cast<Out*>(operands[0].data) + row * operands[0].row_stride;
-    if (!RunRow<Step>(columns, out, Cursor<In>(operands[1 + kIndex], row)...)) return false;
-  }
-  return true;
+HWY_INLINE bool RunOperands(const BlockOperand* operands, int64_t rows, int64_t columns,
+                            std::index_sequence<kIndex...> /*inputs*/) {
+  return RunRows<Step>(rows, columns, reinterpret_cast<Out*>(operands[0].data),
+                       operands[0].row_stride, Row<In>(operands[1 + kIndex])...);
 }
 
 template <typename Step, typename Out, typename... In>
 bool RunBlock(const BlockOperand* operands, int64_t rows, int64_t columns) {
-  return RunRows<Step, Out, In...>(operands, rows, columns, std::index_sequence_for<In...>());
+  return RunOperands<Step, Out, In...>(operands, rows, columns, std::index_sequence_for<In...>());
 }
+
+// How kernels of single elements hold a bool, 0 or 1: GCC vectorises bytes, but not loads of bool.
+using Bool = uint8_t;
+
+// For kernels that treat all types of a size alike, and so are compiled once for them.
+template <typename T>
+using Bits = hwy::UnsignedFromSize<sizeof(T)>;
 
 // Applies a function of single elements, in groups of a fixed size for the compiler to vectorise.
 template <auto kFunction>
@@ -70,13 +83,13 @@ struct ElementStep {
   static constexpr int64_t kWidth = kSplatElements;
 
   template <typename Out, typename... In>
-  static HWY_INLINE bool Whole(Out* out, Cursor<In>&... in) {
-    return Apply(kWidth, out, in.Take(kWidth)...);
+  static HWY_INLINE bool Whole(int64_t column, Out* out, Row<In>... in) {
+    return Apply(kWidth, out + column, in.At(column)...);
   }
 
   template <typename Out, typename... In>
-  static HWY_INLINE bool Rest(int64_t count, Out* out, Cursor<In>&... in) {
-    return Apply(count, out, in.Take(count)...);
+  static HWY_INLINE bool Rest(int64_t column, int64_t end, Out* out, Row<In>... in) {
+    return Apply(end - column, out + column, in.At(column)...);
   }
 
   template <typename Out, typename... In>

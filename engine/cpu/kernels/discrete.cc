@@ -16,13 +16,8 @@ HWY_BEFORE_NAMESPACE();
 namespace gradwire::cpu::HWY_NAMESPACE {
 namespace {
 
-// GCC vectorises bytes, but not loads of bool.
-using Bool = uint8_t;
-
-// Unsigned arithmetic wraps, and gives the same bits for either signedness, so both share a kernel.
-template <typename T>
-using Bits = hwy::UnsignedFromSize<sizeof(T)>;
-// Narrow operands would otherwise be promoted to int, whose products can overflow.
+// Unsigned arithmetic wraps, and gives the same bits for either signedness. Narrow operands are
+// widened here, or else they would be promoted to int, whose products can overflow.
 template <typename T>
 using Wrapping = std::common_type_t<Bits<T>, unsigned>;
 

@@ -7,7 +7,8 @@
 namespace gradwire::cpu {
 
 ElementwiseKernel FindElementwiseKernel(Op op, DType dtype) {
-  for (const auto find : {FindDiscreteKernel, FindArithmeticKernel}) {
+  for (const auto find :
+       {FindDiscreteKernel, FindArithmeticKernel, FindMathKernel, FindActivationKernel}) {
     if (const ElementwiseKernel kernel = find(op, dtype)) return kernel;
   }
   return nullptr;

@@ -40,15 +40,32 @@ HWY_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
   }
 }
 
+// Stores the first `count` lanes, where count is less than all of them, in halves of halves.
+template <typename D>
+HWY_INLINE void StorePieces(D /*d*/, [[maybe_unused]] hn::Vec<D> vector,
+                            [[maybe_unused]] hn::TFromD<D>* to, [[maybe_unused]] int64_t count) {
+  if constexpr (constexpr int64_t kHalf = hn::MaxLanes(D()) / 2; kHalf > 0) {
+    const hn::Half<D> half;
+    auto piece = hn::LowerHalf(half, vector);
+    if ((count & kHalf) != 0) {
+      hn::StoreU(piece, half, to);
+      to += kHalf;
+      piece = UpperHalf(half, vector);  // Unqualified, because the scalar target has none.
+    }
+    StorePieces(half, piece, to, count);
+  }
+}
+
 template <typename T>
 HWY_INLINE void StoreFirst(Vector<T> vector, T* to, int64_t count) {
   const Tag<T> d;
-  if constexpr (kHasMaskedMoves && sizeof(T) >= 4) {
+  // AVX2 has a masked store too, but on AMD processors it is slower than the pieces.
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) {
     hn::BlendedStore(vector, hn::FirstN(d, count), d, to);
+  } else if (count == kLanes<T>) {
+    hn::StoreU(vector, d, to);
   } else {
-    HWY_ALIGN T lanes[kLanes<T>];
-    hn::Store(vector, d, lanes);
-    for (int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+    StorePieces(d, vector, to, count);
   }
 }
 
