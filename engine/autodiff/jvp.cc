@@ -88,6 +88,17 @@ Value ExtremeTangent(const Instruction& reduction, Value x, Value y, Value t) {
   return sum(ZeroMul(chosen / sum(chosen), t));
 }
 
+Value RuleTangent(const Instruction& instruction, const Duals& operands) {
+  if (!AnyPresent(ValueSpan(operands.tangents).subspan(1))) return {};
+  Builder& builder = operands.primals[0].builder();
+  Values arguments(operands.primals.begin() + 1, operands.primals.end());
+  for (size_t i = 1; i < operands.primals.size(); ++i) {
+    const Value tangent = operands.tangents[i];
+    arguments.push_back(tangent ? tangent : Full(builder, operands.primals[i].type(), 0));
+  }
+  return builder.Inline(*instruction.rule, arguments)[0];
+}
+
 // The tangent of y = instruction(operands), of which at least one has a tangent. The result may
 // need broadcasting.
 Value Tangent(const Instruction& instruction, const Duals& operands, Value y) {
@@ -98,6 +109,8 @@ Value Tangent(const Instruction& instruction, const Duals& operands, Value y) {
   switch (instruction.op) {
     case Op::kSign:
       return {};
+    case Op::kOverride:
+      return RuleTangent(instruction, operands);
     case Op::kAdd:
       return AddTerms(t[0], t[1]);
     case Op::kSub:
@@ -164,6 +177,30 @@ Duals Jvp(Builder& builder, const Program& program, const Duals& inputs) {
     tangents.push_back(tangent ? BroadcastTo(tangent, y.shape()) : Value());
   }
   return {Pick(primals, program.outputs), Pick(tangents, program.outputs)};
+}
+
+Duals DualInputs(Builder& builder, const Program& program, const Positions& active_inputs) {
+  Duals inputs;
+  for (const ValueId input : program.inputs)
+    inputs.primals.push_back(builder.Input(program[input].type));
+  inputs.tangents.resize(inputs.primals.size());
+  for (const int32_t active : active_inputs) {
+    inputs.tangents[active] = builder.Input(inputs.primals[active].type());
+  }
+  return inputs;
+}
+
+absl::StatusOr<Transformed> JvpProgram(const Program& program, const Positions& active_inputs) {
+  Builder builder;
+  auto [outputs, tangents] = Jvp(builder, program, DualInputs(builder, program, active_inputs));
+  Transformed result;
+  for (int32_t i = 0; i < std::ssize(tangents); ++i) {
+    if (!tangents[i]) continue;
+    result.outputs.push_back(i);
+    outputs.push_back(tangents[i]);
+  }
+  GW_ASSIGN_OR_RETURN(result.program, builder.Build(outputs));
+  return result;
 }
 
 }  // namespace gradwire

@@ -4,20 +4,38 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "engine/autodiff/jvp.h"
+#include "engine/program/ops.h"
 
 namespace gradwire {
 namespace {
 
+// For a program of a few scalars at a time, computing it again costs less than keeping each one.
+bool IsCheaperToRepeat(const Program& program) {
+  constexpr int64_t kMaxElements = 8;
+  const auto is_small = [](const Instruction& instruction) {
+    return instruction.op == Op::kInput || instruction.op == Op::kConstant ||
+           instruction.op == Op::kConcat || instruction.type.size() <= kMaxElements;
+  };
+  const auto reads_small = [&](const Instruction& instruction) {
+    return instruction.op == Op::kGather || instruction.op == Op::kSlice ||
+           std::ranges::all_of(instruction.operands,
+                               [&](ValueId id) { return program[id].type.size() <= kMaxElements; });
+  };
+  return std::ranges::all_of(program.instructions, is_small) &&
+         std::ranges::all_of(program.instructions, reads_small);
+}
+
 // The values that do not depend on tangents but feed ones that do, in order. A constant is left
 // out, and a broadcast gives way to its source, as both are cheaper to repeat than to keep.
-Values FindResiduals(Builder& builder, const std::vector<bool>& is_tangent, ValueSpan outputs) {
+Values FindResiduals(Builder& builder, const std::vector<bool>& is_tangent, ValueSpan outputs,
+                     bool repeat) {
   std::vector<bool> needed(is_tangent.size());
   for (const Value output : outputs) needed[output.id()] = true;
   Values residuals;
   for (auto id = static_cast<ValueId>(needed.size()); id-- > 0;) {
     if (!needed[id]) continue;
     const Value value(&builder, id);
-    if (is_tangent[id] || value.op() == Op::kBroadcast) {
+    if (is_tangent[id] || value.op() == Op::kBroadcast || (repeat && value.op() != Op::kInput)) {
       for (const ValueId operand : value.instruction().operands) needed[operand] = true;
     } else if (value.op() != Op::kConstant) {
       residuals.push_back(value);
@@ -31,14 +49,7 @@ Values FindResiduals(Builder& builder, const std::vector<bool>& is_tangent, Valu
 
 absl::StatusOr<Linearization> Linearize(const Program& program, const Positions& active_inputs) {
   Builder builder;
-  Duals inputs;
-  for (const ValueId input : program.inputs) {
-    inputs.primals.push_back(builder.Input(program[input].type));
-  }
-  inputs.tangents.resize(inputs.primals.size());
-  for (const int32_t active : active_inputs) {
-    inputs.tangents[active] = builder.Input(inputs.primals[active].type());
-  }
+  const Duals inputs = DualInputs(builder, program, active_inputs);
   const Duals outputs = Jvp(builder, program, inputs);
   GW_RETURN_IF_ERROR(builder.status());
 
@@ -58,7 +69,8 @@ absl::StatusOr<Linearization> Linearize(const Program& program, const Positions&
   visible.insert(visible.end(), outputs.primals.begin(), outputs.primals.end());
   absl::flat_hash_map<ValueId, int32_t> positions;
   for (int32_t i = 0; i < std::ssize(visible); ++i) positions.try_emplace(visible[i].id(), i);
-  Values linear_inputs = FindResiduals(builder, is_tangent, output_tangents);
+  Values linear_inputs =
+      FindResiduals(builder, is_tangent, output_tangents, IsCheaperToRepeat(program));
   for (const Value residual : linear_inputs) {
     const auto [entry, added] = positions.try_emplace(residual.id(), std::ssize(visible));
     if (added) visible.push_back(residual);
@@ -70,6 +82,40 @@ absl::StatusOr<Linearization> Linearize(const Program& program, const Positions&
   GW_ASSIGN_OR_RETURN(result.forward, builder.Extract(inputs.primals, forward_outputs));
   GW_ASSIGN_OR_RETURN(result.linear, builder.Extract(linear_inputs, output_tangents));
   return result;
+}
+
+Values Vjp(Builder& builder, const Program& program, ValueSpan inputs,
+           const Positions& active_inputs, ValueSpan cotangents) {
+  Values gradients;
+  for (const int32_t input : active_inputs)
+    gradients.push_back(Full(builder, inputs[input].type(), 0));
+  const auto add = [&]() -> absl::Status {
+    GW_ASSIGN_OR_RETURN(const Linearization linearization, Linearize(program, active_inputs));
+    Values visible(inputs.begin(), inputs.end());
+    for (const Value result : builder.Inline(*linearization.forward, inputs))
+      visible.push_back(result);
+    Values arguments = Pick(visible, linearization.saved);
+    Positions given;
+    for (int32_t i = 0; i < std::ssize(linearization.active_outputs); ++i) {
+      if (const Value cotangent = cotangents[linearization.active_outputs[i]]) {
+        given.push_back(i);
+        arguments.push_back(cotangent);
+      }
+    }
+    GW_ASSIGN_OR_RETURN(const Transposition transposition, TransposeLinear(linearization, given));
+    const Values terms = builder.Inline(transposition.routine, arguments);
+    GW_RETURN_IF_ERROR(builder.status());
+    auto next = terms.begin();
+    for (const auto [input, axis] : transposition.reached) {
+      const Value term = *next++;
+      gradients[input] = axis == Transposition::kDense
+                             ? term
+                             : ScatterAdd(term, *next++, axis, gradients[input].shape()[axis]);
+    }
+    return absl::OkStatus();
+  };
+  builder.Fail(add());
+  return gradients;
 }
 
 }  // namespace gradwire

@@ -5,12 +5,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "engine/program/program.h"
+#include "engine/program/builder.h"
 
 namespace gradwire {
-
-// Positions among the inputs or outputs of a program, ascending.
-using Positions = std::vector<int32_t>;
 
 struct Linearization {
   // inputs -> outputs, then the residuals that the derivative needs besides.
@@ -29,16 +26,30 @@ struct Linearization {
 absl::StatusOr<Linearization> Linearize(const Program& program, const Positions& active_inputs);
 
 struct Transposition {
-  // saved values, then the given cotangents -> cotangents of the reached tangent inputs.
-  ProgramPtr program;
-  // The tangent inputs whose cotangents are not zero.
-  Positions reached;
+  static constexpr int64_t kDense = -1;
 
-  int64_t Footprint() const { return program->Footprint(); }
+  // A tangent input whose cotangent is not zero.
+  struct Reached {
+    int32_t input;
+    // If only a small part of the input is gathered along one axis, its cotangent comes as two
+    // outputs: the updates and the indices of a ScatterAdd along that axis.
+    int64_t scatter_axis = kDense;
+  };
+
+  // saved values, then the given cotangents -> cotangents of the reached inputs.
+  Routine routine;
+  std::vector<Reached> reached;
+
+  int64_t Footprint() const { return routine.Footprint(); }
 };
 
 // `given` are the outputs of `linearization.linear` that have a cotangent.
 absl::StatusOr<Transposition> TransposeLinear(const Linearization& linearization,
                                               const Positions& given);
+
+// Adds the product of `cotangents` and the derivative of `program` at `inputs` to `builder`, for
+// each active input. An absent cotangent is zero.
+Values Vjp(Builder& builder, const Program& program, ValueSpan inputs,
+           const Positions& active_inputs, ValueSpan cotangents);
 
 }  // namespace gradwire

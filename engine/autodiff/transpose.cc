@@ -1,5 +1,6 @@
 // The transpose rule of each linear primitive.
 
+#include "absl/container/flat_hash_map.h"
 #include "engine/autodiff/jvp.h"
 #include "engine/autodiff/linearize.h"
 #include "engine/program/ops.h"
@@ -17,7 +18,7 @@ Value MatMulCotangent(DimSpan flags, size_t index, Value other, Value ct, int op
     return transpose_a ? MatMul(other, ct, transpose_b, true)
                        : MatMul(ct, other, false, !transpose_b);
   }
-  if (operand_rank < ct.rank()) {  // One matrix served every row of a.
+  if (operand_rank < ct.rank() && !transpose_a) {  // One matrix served every row of a.
     other = AsMatrix(other);
     ct = AsMatrix(ct);
   }
@@ -71,11 +72,49 @@ Value Cotangent(const Instruction& instruction, ValueSpan in, size_t index, cons
     case Op::kReduceSum:
       return BroadcastTo(ct, type.shape);
     case Op::kMatMul:
-      return MatMulCotangent(attributes, index, in[1 - index], ct, type.rank());
+      return unbroadcast(MatMulCotangent(attributes, index, in[1 - index], ct, type.rank()));
     default:
       return builder.Fail(
           absl::InternalError(absl::StrCat(Name(instruction.op), " is not linear")));
   }
+}
+
+// A cotangent as the ScatterAdd that would make it dense. A loop that reads one row of a table each
+// trip then pays for a row, not for the table.
+struct Rows {
+  int64_t axis = Transposition::kDense;
+  Values updates;
+  Values indices;
+
+  void Add(const TensorType& table, Value gathered, Value from) {
+    Dims shape = table.shape;
+    shape[axis] = from.size();
+    updates.push_back(Reshape(gathered, shape));
+    indices.push_back(Reshape(from, {from.size()}));
+  }
+};
+
+// For each input that is only ever gathered from, along one axis and in small part, that axis.
+absl::flat_hash_map<ValueId, Rows> FindGatheredInputs(const Program& program) {
+  absl::flat_hash_map<ValueId, Rows> gathered;
+  std::vector<int64_t> cost(program.size());  // Elements read.
+  for (const Instruction& instruction : program.instructions) {
+    for (const ValueId operand : instruction.operands) {
+      if (program[operand].op != Op::kInput) continue;
+      const bool gathers = instruction.op == Op::kGather && instruction.attributes[1] == 0 &&
+                           operand == instruction.operands[0];
+      const int64_t axis = gathers ? instruction.attributes[0] : Transposition::kDense;
+      const bool same_axis = gathered.try_emplace(operand, Rows{axis}).first->second.axis == axis;
+      cost[operand] +=
+          gathers && same_axis ? instruction.type.size() : program[operand].type.size();
+    }
+  }
+  for (const ValueId output : program.outputs) gathered.erase(output);
+  constexpr int64_t kMinSaving = 64;  // Elements.
+  absl::erase_if(gathered, [&](const auto& entry) {
+    return 2 * cost[entry.first] + kMinSaving > program[entry.first].type.size();
+  });
+  return gathered;
 }
 
 }  // namespace
@@ -95,6 +134,7 @@ absl::StatusOr<Transposition> TransposeLinear(const Linearization& linearization
   }
 
   Values cotangents(program.size());
+  absl::flat_hash_map<ValueId, Rows> gathered = FindGatheredInputs(program);
   const auto accumulate = [&](ValueId id, Value term) {
     cotangents[id] = AddTerms(cotangents[id], term);
   };
@@ -110,7 +150,9 @@ absl::StatusOr<Transposition> TransposeLinear(const Linearization& linearization
     for (size_t index = 0; index < operands.size(); ++index) {
       const ValueId operand = instruction.operands[index];
       const TensorType& type = program[operand].type;
-      if (is_linear[operand]) {
+      if (const auto rows = gathered.find(operand); rows != gathered.end() && is_linear[operand]) {
+        rows->second.Add(type, cotangents[id], operands[1]);
+      } else if (is_linear[operand]) {
         accumulate(operand, Cotangent(instruction, operands, index, type, offset, cotangents[id]));
       }
       if (instruction.op == Op::kConcat) offset += type.shape[instruction.attributes[0]];
@@ -120,12 +162,17 @@ absl::StatusOr<Transposition> TransposeLinear(const Linearization& linearization
   Transposition result;
   Values outputs;
   for (size_t input = saved_count; input < program.inputs.size(); ++input) {
-    if (const Value cotangent = cotangents[program.inputs[input]]) {
-      result.reached.push_back(static_cast<int32_t>(input - saved_count));
+    const auto position = static_cast<int32_t>(input - saved_count);
+    const Rows& rows = gathered[program.inputs[input]];
+    if (!rows.updates.empty()) {
+      result.reached.push_back({position, rows.axis});
+      outputs.insert(outputs.end(), {Concat(rows.updates, rows.axis), Concat(rows.indices, 0)});
+    } else if (const Value cotangent = cotangents[program.inputs[input]]) {
+      result.reached.push_back({position});
       outputs.push_back(cotangent);
     }
   }
-  GW_ASSIGN_OR_RETURN(result.program, builder.Build(outputs));
+  GW_ASSIGN_OR_RETURN(result.routine, builder.BuildRoutine(outputs));
   return result;
 }
 

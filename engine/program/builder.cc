@@ -11,6 +11,8 @@ namespace gradwire {
 namespace {
 
 constexpr ValueId kPlaceholder = 0;
+// Each order of a derivative can double a program.
+constexpr size_t kMaxInstructions = 2'000'000;
 
 // What makes two instructions the same. Small constants compare by content, large ones by address.
 auto Identity(const Instruction& instruction) {
@@ -19,7 +21,7 @@ auto Identity(const Instruction& instruction) {
   return std::tuple(instruction.op, instruction.type.dtype, DimSpan(instruction.type.shape),
                     absl::MakeConstSpan(instruction.operands), DimSpan(instruction.attributes),
                     small ? instruction.constant.bytes() : absl::string_view(),
-                    small ? nullptr : instruction.constant.data());
+                    small ? nullptr : instruction.constant.data(), instruction.rule.get());
 }
 
 }  // namespace
@@ -36,6 +38,10 @@ Builder::Builder() : index_(std::make_unique<Index>()) { Scalar(DType::kFloat32,
 Builder::~Builder() = default;
 
 Value Builder::Intern(Instruction instruction) {
+  if (instructions_.size() == kMaxInstructions) {
+    Fail(absl::ResourceExhaustedError(
+        absl::StrCat("the program is past the limit of ", kMaxInstructions, " operations")));
+  }
   if (!ok()) return {this, kPlaceholder};
   instruction.origin = origin_;
   // The key views the stored instruction, which a deque never moves.
@@ -65,9 +71,17 @@ Value Builder::Emit(Op op, TensorType type, ValueSpan operands, Dims attributes)
   return Intern(std::move(instruction));
 }
 
+Value Builder::Override(ValueSpan operands, ProgramPtr rule) {
+  if (!IsFloat(operands[0].dtype()) || operands[0].size() == 0) return operands[0];
+  Instruction instruction{.op = Op::kOverride, .type = operands[0].type(), .rule = std::move(rule)};
+  for (const Value operand : operands) instruction.operands.push_back(operand.id());
+  return Intern(std::move(instruction));
+}
+
 Value Builder::Replay(const Instruction& instruction, ValueSpan operands) {
   set_origin(instruction.origin);
   if (instruction.op == Op::kConstant) return Constant(instruction.constant);
+  if (instruction.op == Op::kOverride) return Override(operands, instruction.rule);
   return Emit(instruction.op, instruction.type, operands, instruction.attributes);
 }
 
@@ -82,6 +96,12 @@ Values Builder::Inline(const Program& program, ValueSpan arguments) {
   return Pick(values, program.outputs);
 }
 
+Values Builder::Inline(const Routine& routine, ValueSpan arguments) {
+  Values visible(arguments.begin(), arguments.end());
+  for (const Value output : Inline(*routine.program, arguments)) visible.push_back(output);
+  return Pick(visible, routine.results);
+}
+
 Value Builder::Fail(absl::Status status) {
   status_.Update(std::move(status));
   return {this, kPlaceholder};
@@ -89,6 +109,20 @@ Value Builder::Fail(absl::Status status) {
 
 absl::StatusOr<ProgramPtr> Builder::Build(ValueSpan outputs) const {
   return Extract(inputs_, outputs);
+}
+
+absl::StatusOr<Routine> Builder::BuildRoutine(ValueSpan results) const {
+  absl::flat_hash_map<ValueId, int32_t> positions;
+  for (const Value input : inputs_) positions.try_emplace(input.id(), positions.size());
+  Routine routine;
+  Values outputs;
+  for (const Value result : results) {
+    const auto [entry, added] = positions.try_emplace(result.id(), positions.size());
+    if (added) outputs.push_back(result);
+    routine.results.push_back(entry->second);
+  }
+  GW_ASSIGN_OR_RETURN(routine.program, Build(outputs));
+  return routine;
 }
 
 absl::StatusOr<ProgramPtr> Builder::Extract(ValueSpan inputs, ValueSpan outputs) const {

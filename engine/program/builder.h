@@ -77,10 +77,13 @@ class Builder {
 
   // Adds an instruction whose operands and type the caller has checked.
   Value Emit(Op op, TensorType type, ValueSpan operands, Dims attributes = {});
+  // See Op::kOverride.
+  Value Override(ValueSpan operands, ProgramPtr rule);
   // Adds an instruction of another program, on new operands of the same shapes.
   Value Replay(const Instruction& instruction, ValueSpan operands);
   // Adds all of `program`, applied to `arguments`, and returns its outputs.
   Values Inline(const Program& program, ValueSpan arguments);
+  Values Inline(const Routine& routine, ValueSpan arguments);
 
   // Labels the instructions added from now on.
   void set_origin(Origin origin) { origin_ = std::move(origin); }
@@ -99,7 +102,8 @@ class Builder {
 
   // The program that computes `outputs` from all the inputs so far. The builder stays usable.
   absl::StatusOr<ProgramPtr> Build(ValueSpan outputs) const;
-  // The same from `inputs`, which may be any values: nothing behind them is kept. Fails if the
+  absl::StatusOr<Routine> BuildRoutine(ValueSpan results) const;
+  // A program from `inputs`, which may be any values: nothing behind them is kept. Fails if the
   // outputs need an input that is not among them.
   absl::StatusOr<ProgramPtr> Extract(ValueSpan inputs, ValueSpan outputs) const;
 

@@ -61,14 +61,15 @@ namespace gradwire {
 #define GRADWIRE_STRUCTURED_OPS(X)                                                                \
   X(Input)            /* {position} */                                                            \
   X(Constant)                                                                                     \
+  X(Override)         /* (value, others...): the value, with the derivative of its rule. */       \
   X(Reshape)                                                                                      \
   X(Broadcast)                                                                                    \
   X(Transpose)        /* {permutation...} */                                                      \
   X(Slice)            /* {axis, start, step} */                                                   \
   X(Unslice)          /* {axis, start, step}: zeros, but for the operand at that slice. */        \
   X(Concat)           /* (parts...) {axis} */                                                     \
-  X(Gather)           /* (data, int64 indices) {axis}: negative indices count from the end. */    \
-  X(ScatterAdd)       /* (updates, int64 indices) {axis}: the adjoint of Gather. */               \
+  X(Gather)           /* (data, int64 indices) {axis, leading axes that the two share} */         \
+  X(ScatterAdd)       /* (updates, int64 indices) {likewise}: the adjoint of Gather. */           \
   X(ReduceSum)        /* {first axis, axis count}: the reduced axes stay, with size 1. */         \
   X(ReduceMax)                                                                                    \
   X(ReduceMin)                                                                                    \

@@ -104,6 +104,20 @@ Value Full(Builder& builder, const TensorType& type, double value) {
   return BroadcastTo(builder.Scalar(type.dtype, value), type.shape);
 }
 
+Value Iota(Builder& builder, int64_t count) {
+  constexpr int64_t kMaxStored = 4096;
+  if (count > kMaxStored) {  // As a sum of two short ones, so that it takes memory only in a run.
+    const Value starts = Iota(builder, CeilDiv(count, kMaxStored)) * kMaxStored;
+    const Value all = Reshape(starts, {starts.size(), 1}) + Iota(builder, kMaxStored);
+    return Slice(Reshape(all, {all.size()}), 0, 0, count);
+  }
+  absl::StatusOr<Tensor> numbers = Tensor::Allocate({DType::kInt64, {count}});
+  if (!numbers.ok()) return builder.Fail(numbers.status());
+  const absl::Span<int64_t> values = numbers->mutable_values<int64_t>();
+  std::iota(values.begin(), values.end(), 0);
+  return builder.Constant(*std::move(numbers));
+}
+
 Value Reshape(Value x, DimSpan shape) {
   if (CheckShape(shape).ok() && Product(shape) != x.size()) {
     return x.builder().Invalid("cannot reshape ", x.size(), " elements to ", ToString(shape));
@@ -176,7 +190,25 @@ Value Gather(Value data, Value indices, int64_t axis) {
   TensorType type = data.type();
   type.shape.insert(type.shape.erase(type.shape.begin() + axis), indices.shape().begin(),
                     indices.shape().end());
-  return data.builder().Emit(Op::kGather, std::move(type), {data, indices}, {axis});
+  return data.builder().Emit(Op::kGather, std::move(type), {data, indices}, {axis, 0});
+}
+
+Value ScatterAdd(Value updates, Value indices, int64_t axis, int64_t length) {
+  Builder& builder = updates.builder();
+  indices = AsIndices(indices, "indices");
+  if (!CheckDomain(Op::kScatterAdd, updates, Domain::kFloats)) return Placeholder(updates);
+  TensorType type = updates.type();
+  if (axis < 0 || axis + indices.rank() > type.rank() ||
+      DimSpan(type.shape).subspan(axis, indices.rank()) != indices.shape()) {
+    return builder.Invalid("updates of shape ", ToString(type.shape),
+                           " do not fit indices of shape ", ToString(indices.shape()), " at axis ",
+                           axis);
+  }
+  if (length == 0 && indices.size() > 0)
+    return builder.Invalid("an empty axis has no index in range");
+  auto* const first = type.shape.begin() + axis;
+  type.shape.insert(type.shape.erase(first, first + indices.rank()), length);
+  return builder.Emit(Op::kScatterAdd, std::move(type), {updates, indices}, {axis, 0});
 }
 
 Value Reduce(Op op, Value x, DimSpan axes) {
@@ -256,11 +288,23 @@ Value MatMul(Value a, Value b, bool transpose_a, bool transpose_b) {
     return shape;
   };
   TensorType type{a.dtype(), batched(size(a, transpose_a), size(b, !transpose_b))};
-  const Dims b_matrix = {size(b, false), size(b, true)};
-  a = BroadcastTo(a, batched(size(a, false), size(a, true)));
-  b = !transpose_a && b.size() == Product(b_matrix)
-          ? Reshape(b, b_matrix)
-          : BroadcastTo(b, batched(b_matrix[0], b_matrix[1]));
+  const auto with_batch = [&](Value x) {
+    const Dims matrix = {size(x, false), size(x, true)};
+    return x.size() == Product(matrix) && Product(batch) != 1
+               ? Reshape(x, matrix)
+               : BroadcastTo(x, batched(matrix[0], matrix[1]));
+  };
+  a = with_batch(a);
+  b = Product(batch) == 1 ? Reshape(b, {size(b, false), size(b, true)}) : with_batch(b);
+  if (!builder.ok()) return Placeholder(a);
+  // Many vectors and one matrix make a single product, once the vectors are its rows.
+  if (a.rank() < b.rank() && size(b, !transpose_b) == 1) {
+    return Reshape(MatMul(b, a, !transpose_b, !transpose_a), type.shape);
+  }
+  if (transpose_a && b.rank() < a.rank() && (size(a, false) == 1 || size(a, true) == 1)) {
+    a = Reshape(a, batched(size(a, true), size(a, false)));
+    transpose_a = false;
+  }
   return builder.Emit(Op::kMatMul, std::move(type), {a, b}, {transpose_a, transpose_b});
 }
 

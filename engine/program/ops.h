@@ -46,6 +46,9 @@ inline Value Select(Value condition, Value a, Value b) {
   return Apply(Op::kSelect, {condition, a, b});
 }
 
+// x, with a derivative of zero.
+inline Value StopGradient(Value x) { return x.builder().Override({x}, nullptr); }
+
 // The part of the derivative of Max(a, b) that goes to a: 1 or 0, and a half in a tie.
 Value ShareOfMax(Value a, Value b);
 
@@ -55,14 +58,19 @@ Value ShareOfMax(Value a, Value b);
 int NormalizeAxis(Builder& builder, int64_t axis, int rank);
 
 Value Full(Builder& builder, const TensorType& type, double value);
+// The int64 numbers 0, 1, ... count - 1, as a constant.
+Value Iota(Builder& builder, int64_t count);
 Value Reshape(Value x, DimSpan shape);
 Value BroadcastTo(Value x, DimSpan shape);
 Value Transpose(Value x, DimSpan permutation);
 // The `count` elements start, start + step, ... of one axis, which must all be in range.
 Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step = 1);
 Value Concat(ValueSpan parts, int64_t axis);
-// NumPy's take. An index out of range is an error at run time.
+// NumPy's take: a negative index counts from the end. One out of range is an error at run time.
 Value Gather(Value data, Value indices, int64_t axis);
+// Its adjoint: zeros with `length` places along `axis`, plus each floating-point update at its
+// index.
+Value ScatterAdd(Value updates, Value indices, int64_t axis, int64_t length);
 
 // Reductions. The reduced axes stay, with size 1; no axes means no reduction.
 
@@ -79,8 +87,7 @@ Value SumTo(Value x, DimSpan shape);
 // The matrix product over the last two axes, after transposing them where asked, with the other
 // axes broadcast. Both operands have at least two axes.
 //
-// In the primitive, either both operands have the same leading axes, or b is one matrix and a is
-// not transposed.
+// In the primitive, each operand either has all the leading axes of the result or is one matrix.
 Value MatMul(Value a, Value b, bool transpose_a = false, bool transpose_b = false);
 
 Value Softmax(Value x, int64_t axis);

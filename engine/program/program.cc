@@ -26,6 +26,25 @@ int64_t Program::Footprint() const {
   return bytes;
 }
 
+ValueId Routine::ValueOf(size_t result) const {
+  const size_t position = results[result];
+  const size_t inputs = program->inputs.size();
+  return position < inputs ? program->inputs[position] : program->outputs[position - inputs];
+}
+
+std::vector<TensorType> Routine::ResultTypes() const {
+  std::vector<TensorType> types;
+  for (size_t i = 0; i < results.size(); ++i) types.push_back((*program)[ValueOf(i)].type);
+  return types;
+}
+
+ProgramPtr Routine::ToProgram() const {
+  auto whole =
+      std::make_shared<Program>(Program{program->instructions, program->inputs, {}, NewUniqueId()});
+  for (size_t i = 0; i < results.size(); ++i) whole->outputs.push_back(ValueOf(i));
+  return whole;
+}
+
 uint64_t NewUniqueId() {
   static std::atomic<uint64_t> next = 1;
   return next++;

@@ -19,12 +19,21 @@ using ValueId = int32_t;
 // Where an instruction came from, such as "node 'fc1' (Gemm)", for errors at run time.
 using Origin = std::shared_ptr<const std::string>;
 
+struct Program;
+using ProgramPtr = std::shared_ptr<const Program>;
+
+// Positions among the inputs or outputs of a program.
+using Positions = std::vector<int32_t>;
+
 struct Instruction {
   Op op = Op::kConstant;
   TensorType type;
   absl::InlinedVector<ValueId, 4> operands;
   Dims attributes;
   Tensor constant;  // For Op::kConstant.
+  // For Op::kOverride: (the other operands, then a tangent for each) -> the tangent of the result.
+  // Null for a derivative of zero.
+  ProgramPtr rule;
   Origin origin;
 };
 
@@ -43,7 +52,17 @@ struct Program {
   int64_t Footprint() const;
 };
 
-using ProgramPtr = std::shared_ptr<const Program>;
+// A program without the outputs that would only copy an input or another output.
+struct Routine {
+  ProgramPtr program;
+  Positions results;  // Among the program's inputs followed by its outputs.
+
+  ValueId ValueOf(size_t result) const;
+  std::vector<TensorType> ResultTypes() const;
+  // With an output for each result.
+  ProgramPtr ToProgram() const;
+  int64_t Footprint() const { return program->Footprint(); }
+};
 
 // For each instruction, whether it depends on an input at position `first_input` or later.
 template <typename Instructions>

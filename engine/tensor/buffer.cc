@@ -99,6 +99,7 @@ Buffer::Ptr Buffer::Borrow(const void* data, std::shared_ptr<const void> owner) 
 }
 
 Buffer::~Buffer() {
+  if (account_ != nullptr) *account_ -= charge_;
   for (const DerivedCopy* copy = derived_.load(); copy != nullptr;) {
     delete std::exchange(copy, copy->next);
   }

@@ -36,6 +36,13 @@ class Buffer {
   void Seal() { sealed_.store(true, std::memory_order_relaxed); }
   bool sealed() const { return sealed_.load(std::memory_order_relaxed); }
 
+  // Adds `bytes` to `account` until the buffer is freed. At most once, before it is shared.
+  using Account = std::shared_ptr<std::atomic<int64_t>>;
+  void ChargeTo(Account account, int64_t bytes) {
+    *account += charge_ = bytes;
+    account_ = std::move(account);
+  }
+
   // Names one way to rearrange a sealed buffer.
   struct Recipe {
     const void* maker;
@@ -61,6 +68,8 @@ class Buffer {
   void* allocation_ = nullptr;
   int64_t large_bytes_ = 0;  // Non-zero for a block that goes back to the pool.
   std::shared_ptr<const void> owner_;
+  Account account_;
+  int64_t charge_ = 0;
   std::atomic<bool> sealed_ = false;
   std::atomic<DerivedCopy*> derived_ = nullptr;  // Only grows, so readers take no lock.
 };

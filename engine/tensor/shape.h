@@ -51,6 +51,11 @@ struct TensorType {
   bool operator==(const TensorType&) const = default;
 };
 
+// The type without its first axis.
+inline TensorType RowType(const TensorType& type) {
+  return {type.dtype, {type.shape.begin() + 1, type.shape.end()}};
+}
+
 // "float32[2, 3]"
 std::string ToString(const TensorType& type);
 

@@ -1,6 +1,7 @@
 // Early returns for absl::Status and absl::StatusOr, and errors built from pieces.
 #pragma once
 
+#include <stop_token>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -36,6 +37,10 @@ template <typename... Pieces>
 absl::Status Within(const absl::Status& status, const Pieces&... where) {
   if (status.ok()) return status;
   return {status.code(), absl::StrCat(where..., ": ", status.message())};
+}
+
+inline absl::Status CheckNotStopped(const std::stop_token& stop) {
+  return stop.stop_requested() ? absl::CancelledError("the call was cancelled") : absl::OkStatus();
 }
 
 }  // namespace gradwire

@@ -49,6 +49,11 @@ absl::StatusOr<Tensor> Tensor::Borrow(TensorType type, absl::string_view bytes,
   return Tensor(std::move(type), Buffer::Borrow(bytes.data(), std::move(owner)));
 }
 
+absl::StatusOr<Tensor> Tensor::Placeholder(TensorType type) {
+  GW_RETURN_IF_ERROR(CheckShape(type.shape));
+  return Tensor(std::move(type), Buffer::Borrow(nullptr, nullptr));
+}
+
 Tensor Tensor::Scalar(DType dtype, double value) {
   Tensor scalar = Allocate({dtype, {}}).value();
   scalar.SetDoubleAt(0, value);

@@ -32,6 +32,9 @@ class Tensor {
   static absl::StatusOr<Tensor> Borrow(TensorType type, absl::string_view bytes,
                                        std::shared_ptr<const void> owner);
 
+  // A type without elements, for calls that only check shapes. Its data is null.
+  static absl::StatusOr<Tensor> Placeholder(TensorType type);
+
   // For small values that the caller knows to be well-formed.
   static Tensor Scalar(DType dtype, double value);
   template <typename T>

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "engine/autodiff/batch.h"
 #include "engine/autodiff/jvp.h"
 #include "engine/autodiff/linearize.h"
 #include "tests/engine/support.h"
@@ -29,28 +30,13 @@ ProgramPtr Forward(const Program& program) {
 ProgramPtr Reverse(const Program& program) {
   Positions all(program.inputs.size());
   std::iota(all.begin(), all.end(), 0);
-  const Linearization linearization = Must(Linearize(program, all));
-  all.resize(linearization.active_outputs.size());
-  std::iota(all.begin(), all.end(), 0);
-  const Transposition transposition = Must(TransposeLinear(linearization, all));
-
   Builder builder;
-  Values visible;
+  Values inputs;
   Values cotangents;
-  Values gradients;
-  for (const ValueId input : program.inputs) {
-    visible.push_back(builder.Input(program[input].type));
-    gradients.push_back(Full(builder, program[input].type, 0));
-  }
+  for (const ValueId input : program.inputs) inputs.push_back(builder.Input(program[input].type));
   for (const ValueId output : program.outputs)
     cotangents.push_back(builder.Input(program[output].type));
-  for (const Value result : builder.Inline(*linearization.forward, Values(visible)))
-    visible.push_back(result);
-  Values arguments = Pick(visible, linearization.saved);
-  for (const int32_t output : linearization.active_outputs) arguments.push_back(cotangents[output]);
-  const Values reached = builder.Inline(*transposition.program, arguments);
-  for (size_t i = 0; i < reached.size(); ++i) gradients[transposition.reached[i]] = reached[i];
-  return Must(builder.Build(gradients));
+  return Must(builder.Build(Vjp(builder, program, inputs, all, cotangents)));
 }
 
 Tensors RandomFor(std::mt19937& random, const Program& program,
@@ -129,6 +115,21 @@ std::vector<Case> Cases() {
       {"Gather",
        {{2, 4, 3}},
        [](In x) { return Exp(Gather(x[0], Indices(x[0], {2, 2}, {0, -1, 0, 2}), 1)); }},
+      {"GatherByData",
+       {{2, 70, 2}, {3}},
+       [](In x) { return Exp(Gather(x[0], Cast(x[1], DType::kInt64), 1)); }},
+      {"ScatterAdd",
+       {{2, 3}, {3}},
+       [](In x) { return Exp(ScatterAdd(x[0], Cast(x[1], DType::kInt64), 1, 2)); }},
+      {"ScalarLayout",
+       {{2, 2}},
+       [](In x) {
+         return Exp(Concat(
+             {Slice(Transpose(x[0], {1, 0}), 1, 1, 1), Gather(x[0], Indices(x[0], {1}, {-2}), 1)},
+             1));
+       }},
+      {"ScalarMatMul", {{3, 2}, {2, 3}}, [](In x) { return Exp(MatMul(x[0], x[1], true, true)); }},
+      {"MatVec", {{5, 4}, {3, 4, 1}}, [](In x) { return Exp(MatMul(x[0], x[1])); }},
       {"ReduceSum", {{2, 3, 4}}, [](In x) { return Exp(Sum(x[0], {0, 2})); }},
       {"ReduceMax", {{2, 3, 4}}, [](In x) { return Exp(Reduce(Op::kReduceMax, x[0], {1})); }},
       {"ReduceMin", {{2, 3}}, [](In x) { return Exp(Reduce(Op::kReduceMin, x[0], {1})); }},
@@ -170,6 +171,45 @@ TEST_P(RuleTest, MatchesFiniteDifferencesInEveryMixOfModesThroughOrder3) {
   const ProgramPtr program =
       Trace([](const Values& in) { return Values{GetParam().function(in)}; }, point);
   CheckDerivatives(program, point, 3, "", random);
+}
+
+// Each subset of the inputs in turn, on the primitive and on its derivatives, which hold the
+// adjoints.
+TEST_P(RuleTest, BatchedEqualsOneAtATime) {
+  constexpr int64_t kSize = 3;
+  std::mt19937 random(7);
+  Tensors point;
+  for (const Dims& shape : GetParam().shapes)
+    point.push_back(RandomTensor(random, {DType::kFloat64, shape}));
+  const ProgramPtr primal =
+      Trace([](const Values& in) { return Values{GetParam().function(in)}; }, point);
+  for (const ProgramPtr& program : {primal, Reverse(*primal)}) {
+    for (unsigned subset = 1; subset < 1U << program->inputs.size(); ++subset) {
+      Positions batched;
+      Tensors inputs;
+      for (int32_t i = 0; i < std::ssize(program->inputs); ++i) {
+        TensorType type = (*program)[program->inputs[i]].type;
+        if ((subset >> i & 1) != 0) {
+          batched.push_back(i);
+          type.shape.insert(type.shape.begin(), kSize);
+        }
+        inputs.push_back(RandomTensor(random, type, GetParam().low, 2));
+      }
+      const Transformed all = Must(Batch(*program, batched, kSize));
+      const auto row_of = [](Tensors tensors, const Positions& which, int64_t row) {
+        for (const int32_t i : which)
+          tensors[i] = tensors[i].Rows(row, 1).Reshaped(RowType(tensors[i].type()).shape);
+        return tensors;
+      };
+      const Tensors together = RunProgram(all.program, inputs);
+      for (int64_t row = 0; row < kSize; ++row) {
+        const Tensors alone = RunProgram(program, row_of(inputs, batched, row));
+        const Tensors part = row_of(together, all.outputs, row);
+        for (size_t i = 0; i < alone.size(); ++i)
+          ASSERT_TRUE(Close(part[i], alone[i], 1e-13)) << subset;
+      }
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Primitives, RuleTest, testing::ValuesIn(Cases()),
@@ -232,7 +272,7 @@ TEST(SingularPointTest, TiedMaximaShareTheGradient) {
 }
 
 TEST(LinearizeTest, KeepsNoResidualThatAnInputOrOutputAlreadyHolds) {
-  const Tensors point = {F32({2, 2}, {1, 2, 3, 4}), F32({2, 2}, {1, 2, 3, 4})};
+  const Tensors point = {F32({4, 4}, Numbers(16)), F32({4, 4}, Numbers(16))};
   const ProgramPtr program =
       Trace([](const Values& in) { return Values{Exp(MatMul(in[0], in[1]))}; }, point);
   const Linearization linearization = Must(Linearize(*program, {1}));
