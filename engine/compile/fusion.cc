@@ -16,6 +16,39 @@ constexpr int kNone = -1;
 bool IsChainLink(Op op) { return IsElementwise(op) || op == Op::kBroadcast; }
 bool TakesNoWork(Op op) { return op == Op::kInput || op == Op::kConstant || op == Op::kReshape; }
 
+bool IsScalarWork(const Program& program, const Instruction& instruction) {
+  constexpr int64_t kMaxResult = 4;
+  constexpr int64_t kMaxOperand = 16;
+  if (instruction.type.size() > kMaxResult) return false;
+  const auto operand = [&](size_t i) -> const Instruction& {
+    return program[instruction.operands[i]];
+  };
+  const auto has_fixed_indices = [&](int64_t length) {
+    return operand(1).op == Op::kConstant && instruction.attributes[1] == 0 &&
+           std::ranges::all_of(operand(1).constant.ToDims(),
+                               [&](int64_t i) { return i >= -length && i < length; });
+  };
+  switch (instruction.op) {
+    case Op::kTranspose:
+    case Op::kSlice:
+    case Op::kUnslice:
+    case Op::kConcat:
+      return true;
+    case Op::kGather:
+      return has_fixed_indices(operand(0).type.shape[instruction.attributes[0]]);
+    case Op::kScatterAdd:
+      return operand(0).type.size() <= kMaxOperand &&
+             has_fixed_indices(instruction.type.shape[instruction.attributes[0]]);
+    case Op::kReduceSum:
+    case Op::kReduceMax:
+    case Op::kReduceMin:
+    case Op::kMatMul:
+      return operand(0).type.size() <= kMaxOperand;
+    default:
+      return IsChainLink(instruction.op);
+  }
+}
+
 // Puts off each chain link until its first use. A slope then joins the backward product that needs
 // it, and is never stored.
 std::vector<ValueId> LazyOrder(const Program& program) {
@@ -35,7 +68,8 @@ std::vector<ValueId> LazyOrder(const Program& program) {
     std::ranges::sort(absl::MakeSpan(order).subspan(first));
   };
   for (ValueId id = 0; id < program.size(); ++id) {
-    if (!IsChainLink(program[id].op) && !TakesNoWork(program[id].op)) place(id);
+    const Op op = program[id].op;
+    if (!IsChainLink(op) && !TakesNoWork(op) && !IsScalarWork(program, program[id])) place(id);
   }
   for (ValueId id = 0; id < program.size(); ++id) place(id);
   return order;
@@ -76,7 +110,12 @@ class Fuser {
   // Each instruction starts a new last group, which then absorbs those it can.
   void Add(ValueId id) {
     const Instruction& instruction = program_[id];
-    if (!TakesNoWork(instruction.op)) {
+    if (IsScalarWork(program_, instruction)) {
+      if (drafts_.empty() || !drafts_.back().is_scalar)
+        drafts_.push_back({{.is_scalar = true}, false});
+      group_of_[id] = static_cast<int>(drafts_.size()) - 1;
+      drafts_.back().chain.push_back(id);
+    } else if (!TakesNoWork(instruction.op)) {
       group_of_[id] = static_cast<int>(drafts_.size());
       Draft& draft = drafts_.emplace_back();
       if (IsChainLink(instruction.op)) {
@@ -126,10 +165,12 @@ class Fuser {
 
   void MarkResults() {
     std::vector<bool> escapes(program_.size());
-    for (const ValueId output : program_.outputs) escapes[output] = true;
+    for (const ValueId output : program_.outputs) escapes[StorageOf(program_, output)] = true;
     for (ValueId id = 0; id < program_.size(); ++id) {
+      if (group_of_[id] == kNone) continue;
       for (const ValueId operand : program_[id].operands) {
-        if (group_of_[operand] != group_of_[id]) escapes[operand] = true;
+        const ValueId storage = StorageOf(program_, operand);
+        if (group_of_[storage] != group_of_[id]) escapes[storage] = true;
       }
     }
     for (ValueId id = 0; id < program_.size(); ++id) {
@@ -149,6 +190,11 @@ std::vector<ValueId> Group::Members() const {
   std::vector<ValueId> members = chain;
   if (anchor) members.insert(members.begin(), *anchor);
   return members;
+}
+
+// The builder leaves no reshape of a reshape.
+ValueId StorageOf(const Program& program, ValueId id) {
+  return program[id].op == Op::kReshape ? program[id].operands[0] : id;
 }
 
 std::vector<Group> Fuse(const Program& program) { return Fuser(program).Run(); }

@@ -18,8 +18,15 @@ struct Group {
   // The members whose results are used outside the group, and so have to reach memory.
   std::vector<ValueId> results;
 
+  // If set, `chain` is instead a run of instructions of any shapes that each compute a few
+  // elements, too few for a vector kernel to earn the cost of its call.
+  bool is_scalar = false;
+
   std::vector<ValueId> Members() const;
 };
+
+// The value whose memory `id` is: itself, unless it is a reshape.
+ValueId StorageOf(const Program& program, ValueId id);
 
 // The groups, in an order to run them in.
 std::vector<Group> Fuse(const Program& program);

@@ -58,7 +58,7 @@ class Planner {
         written_by_(program.size(), kNever),
         last_read_by_(program.size(), kNever) {
     for (ValueId id = 0; id < program.size(); ++id) {
-      storage_[id] = program[id].op == Op::kReshape ? storage_[program[id].operands[0]] : id;
+      storage_[id] = StorageOf(program, id);
     }
     for (int step = 0; step < std::ssize(groups); ++step) {
       for (const ValueId member : groups[step].Members()) {

@@ -114,11 +114,7 @@ class Chain::Assembler {
   void AddLink(ValueId id) {
     const Instruction& instruction = source_.program[id];
     const DType dtype = source_.program[instruction.operands.back()].type.dtype;
-    const bool converts = instruction.op == Op::kCast || instruction.op == Op::kBroadcast;
-    Link link{converts ? FindCastKernel(dtype, instruction.type.dtype)
-                       : FindElementwiseKernel(instruction.op, dtype),
-              {0},
-              instruction.origin};
+    Link link{KernelOf(source_.program, instruction), {0}, instruction.origin};
     for (const ValueId operand : instruction.operands) {
       if (!slot_of_.contains(operand)) slot_of_[operand] = MemorySlot(operand);
       link.slots.push_back(slot_of_[operand]);
@@ -278,7 +274,7 @@ void Chain::Prefetch(const Frame& frame, const Region& region) const {
 
 absl::Status Chain::ToStatus(const Failure& failure) {
   const Origin* origin = failure.load();
-  return origin == nullptr ? absl::OkStatus() : RunError(*origin, "integer division by zero");
+  return origin == nullptr ? absl::OkStatus() : RunError(*origin, kDivisionByZero);
 }
 
 }  // namespace gradwire::cpu

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "engine/compile/overrides.h"
 #include "engine/compile/widen.h"
 #include "engine/cpu/kernels/simd_target.h"
 #include "engine/cpu/step.h"
@@ -11,6 +12,7 @@ namespace gradwire::cpu {
 namespace {
 
 StepPtr MakeStep(const StepSource& source) {
+  if (source.group.is_scalar) return MakeScalarStep(source);
   if (!source.group.anchor) return MakeChainStep(source);
   switch (source.anchor().op) {
     case Op::kMatMul:
@@ -94,7 +96,7 @@ class CpuPlan : public Plan {
       if (frame.stop.stop_requested()) break;
       GW_RETURN_IF_ERROR(step->Run(frame));
     }
-    if (frame.stop.stop_requested()) return absl::CancelledError("the call was cancelled");
+    GW_RETURN_IF_ERROR(CheckNotStopped(frame.stop));
     for (const MemoryPlan::Copy& copy : copies_) {
       std::memmove(frame.At(copy.to), frame.At(copy.from), copy.bytes);
     }
@@ -115,6 +117,7 @@ class CpuPlan : public Plan {
 
 absl::StatusOr<std::unique_ptr<const Plan>> CpuDevice::Compile(
     ProgramPtr program, absl::Span<const Donation> donations) {
+  GW_ASSIGN_OR_RETURN(program, DropOverrides(std::move(program)));
   GW_ASSIGN_OR_RETURN(program, WidenFloat16(std::move(program)));
   return std::make_unique<CpuPlan>(*program, donations, pool_);
 }

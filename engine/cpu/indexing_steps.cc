@@ -17,7 +17,8 @@ class IndexingStep : public Step {
       : Step(source, CopyNanoseconds(2 * selection.bytes() + source.anchor().type.bytes())),
         split_(table.shape, source.anchor().attributes[0]),
         row_bytes_(split_.inner * SizeOf(table.dtype)),
-        count_(source.operand_type(1).size()),
+        lists_(Product(DimSpan(table.shape).first(source.anchor().attributes[1]))),
+        count_(source.operand_type(1).size() / lists_),
         from_(source.operand(0)),
         indices_(source.operand(1)),
         to_(source.result()),
@@ -26,7 +27,7 @@ class IndexingStep : public Step {
   }
 
   absl::Status Run(const Frame& frame) const override {
-    const DimSpan indices(reinterpret_cast<const int64_t*>(frame.At(indices_)), count_);
+    const DimSpan indices(reinterpret_cast<const int64_t*>(frame.At(indices_)), lists_ * count_);
     GW_RETURN_IF_ERROR(CheckIndices(indices, -split_.length, split_.length, origin_, "index"));
     if (add_ != nullptr) {
       ScatterAdd(frame.At(from_), indices, frame.At(to_));
@@ -43,17 +44,23 @@ class IndexingStep : public Step {
  private:
   int64_t RowOf(int64_t index) const { return index < 0 ? index + split_.length : index; }
 
+  const int64_t* ListOf(DimSpan indices, int64_t outer) const {
+    return indices.data() + (lists_ == 1 ? 0 : outer / (split_.outer / lists_) * count_);
+  }
+
   // A known row size turns the copy into one move.
   template <int64_t kRowBytes>
   void Gather(const std::byte* table, DimSpan indices, std::byte* selection) const {
     const int64_t row_bytes = kRowBytes != 0 ? kRowBytes : row_bytes_;
     ParallelFor(split_.outer * count_, [&](int64_t begin, int64_t end) {
-      const std::byte* plane = table + begin / count_ * split_.length * row_bytes;
-      for (int64_t row = begin, i = begin % count_; row < end; ++row) {
-        std::memcpy(selection + row * row_bytes, plane + RowOf(indices[i]) * row_bytes, row_bytes);
-        if (++i < count_) continue;
-        i = 0;
-        plane += split_.length * row_bytes;
+      for (int64_t outer = begin / count_; outer * count_ < end; ++outer) {
+        const std::byte* plane = table + outer * split_.length * row_bytes;
+        const int64_t* list = ListOf(indices, outer);
+        const int64_t first = outer * count_;
+        for (int64_t row = std::max(begin, first); row < std::min(end, first + count_); ++row) {
+          std::memcpy(selection + row * row_bytes, plane + RowOf(list[row - first]) * row_bytes,
+                      row_bytes);
+        }
       }
     });
   }
@@ -64,8 +71,9 @@ class IndexingStep : public Step {
     ParallelFor(split_.outer * length, [&](int64_t begin, int64_t end) {
       std::memset(table + begin * row_bytes_, 0, (end - begin) * row_bytes_);
       for (int64_t outer = begin / length; outer * length < end; ++outer) {
+        const int64_t* list = ListOf(indices, outer);
         for (int64_t i = 0; i < count_; ++i) {
-          const int64_t row = outer * length + RowOf(indices[i]);
+          const int64_t row = outer * length + RowOf(list[i]);
           if (row < begin || row >= end) continue;
           const BlockOperand sum{table + row * row_bytes_, 0, false};
           const BlockOperand operands[] = {
@@ -78,7 +86,8 @@ class IndexingStep : public Step {
 
   AxisSplit split_;
   int64_t row_bytes_;
-  int64_t count_;
+  int64_t lists_;  // Of indices: one for each place in the axes that they share with the table.
+  int64_t count_;  // In each list.
   Location from_;
   Location indices_;
   Location to_;

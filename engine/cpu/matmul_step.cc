@@ -33,10 +33,14 @@ struct Problem {
     transpose_a = source.anchor().attributes[0] != 0;
     transpose_b = source.anchor().attributes[1] != 0;
     element = SizeOf(result.dtype);
-    batches = Product(DimSpan(b.shape).first(b.rank() - 2));
+    shares_a = a.rank() == 2;
+    shares_b = b.rank() == 2;
+    // With one B for all, the batches of an A that is not transposed are just more rows.
+    batches =
+        shares_b && !transpose_a ? 1 : Product(DimSpan(result.shape).first(result.rank() - 2));
     columns = result.shape.back();
     rows = result.size() / columns / batches;
-    depth = a.size() / rows / batches;
+    depth = a.shape[a.rank() - (transpose_a ? 2 : 1)];
   }
 
   double Nanoseconds() const {
@@ -55,14 +59,16 @@ struct Problem {
     return {data + offset * element, row_stride, column_stride};
   }
   Matrix A(const std::byte* data, int64_t batch, int64_t row, int64_t k) const {
-    return View(data, transpose_a, rows, depth, batch, row, k);
+    return View(data, transpose_a, rows, depth, shares_a ? 0 : batch, row, k);
   }
   Matrix B(const std::byte* data, int64_t batch, int64_t k, int64_t column) const {
-    return View(data, transpose_b, depth, columns, batch, k, column);
+    return View(data, transpose_b, depth, columns, shares_b ? 0 : batch, k, column);
   }
 
   bool transpose_a;
   bool transpose_b;
+  bool shares_a;  // Among all the batches.
+  bool shares_b;
   int64_t element;  // Bytes.
   int64_t batches;
   int64_t rows;
@@ -103,7 +109,7 @@ class MatMulStep : public Step {
   absl::Status Run(const Frame& frame) const override {
     const std::byte* packed_b = nullptr;
     Buffer* const b = frame.blocks[b_.block].buffer;
-    if (b != nullptr && b->sealed() && !reads_b_in_place_ && p_.batches == 1) {
+    if (b != nullptr && b->sealed() && !reads_b_in_place_ && p_.shares_b) {
       GW_ASSIGN_OR_RETURN(packed_b, PackOnce(*b, frame.At(b_)));
     }
     Chain::Failure failure = nullptr;

@@ -6,6 +6,12 @@
 
 namespace gradwire::cpu {
 
+ElementwiseKernel KernelOf(const Program& program, const Instruction& link) {
+  const DType dtype = program[link.operands.back()].type.dtype;
+  return link.op == Op::kCast || link.op == Op::kBroadcast ? FindCastKernel(dtype, link.type.dtype)
+                                                           : FindElementwiseKernel(link.op, dtype);
+}
+
 AxisSplit::AxisSplit(DimSpan shape, int64_t first_axis, int64_t axis_count)
     : outer(Product(shape.first(first_axis))),
       length(Product(shape.subspan(first_axis, axis_count))),

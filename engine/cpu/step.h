@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "engine/compile/fusion.h"
 #include "engine/compile/memory_plan.h"
+#include "engine/cpu/kernels/elementwise.h"
 #include "engine/cpu/thread_pool.h"
 
 namespace gradwire::cpu {
@@ -67,11 +68,15 @@ class Step {
 using StepPtr = std::unique_ptr<const Step>;
 
 StepPtr MakeChainStep(const StepSource& source);
+StepPtr MakeScalarStep(const StepSource& source);
 StepPtr MakeMatMulStep(const StepSource& source);
 StepPtr MakeReduceStep(const StepSource& source);
 StepPtr MakeSoftmaxStep(const StepSource& source);
 StepPtr MakeLayoutStep(const StepSource& source);
 StepPtr MakeIndexingStep(const StepSource& source);
+
+// The kernel of a chain's link: an element-wise instruction, or the copy that a Broadcast is.
+ElementwiseKernel KernelOf(const Program& program, const Instruction& link);
 
 // The time to read and write this many bytes in cache.
 inline double CopyNanoseconds(int64_t bytes) { return static_cast<double>(bytes) / 25; }
@@ -91,6 +96,9 @@ void CollapseAxes(Dims& shape, absl::Span<Dims> strides, size_t min_rank);
 
 // The offset of the element at row-major position `index` of `shape`.
 int64_t OffsetOf(int64_t index, DimSpan shape, DimSpan strides);
+
+// Why an element-wise kernel fails.
+inline constexpr absl::string_view kDivisionByZero = "integer division by zero";
 
 // An INVALID_ARGUMENT that names the node behind an instruction.
 absl::Status RunError(const Origin& origin, absl::string_view message);

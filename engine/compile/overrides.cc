@@ -1,0 +1,23 @@
+#include "engine/compile/overrides.h"
+
+#include <algorithm>
+
+#include "engine/program/builder.h"
+
+namespace gradwire {
+
+absl::StatusOr<ProgramPtr> DropOverrides(ProgramPtr program) {
+  if (std::ranges::count(program->instructions, Op::kOverride, &Instruction::op) == 0)
+    return program;
+  Builder builder;
+  Values values;
+  for (const Instruction& instruction : program->instructions) {
+    const Values operands = Pick(values, instruction.operands);
+    values.push_back(instruction.op == Op::kInput      ? builder.Input(instruction.type)
+                     : instruction.op == Op::kOverride ? operands[0]
+                                                       : builder.Replay(instruction, operands));
+  }
+  return builder.Build(Pick(values, program->outputs));
+}
+
+}  // namespace gradwire
