@@ -12,12 +12,17 @@ using Kind = Graph::TensorInfo::Kind;
 Graph::Graph(GraphDefinition definition) : id_(NewUniqueId()), definition_(std::move(definition)) {}
 
 absl::StatusOr<std::shared_ptr<const Graph>> Graph::Create(GraphDefinition definition) {
+  GW_ASSIGN_OR_RETURN(std::shared_ptr<const Graph> graph, CreateUntried(std::move(definition)));
+  GW_RETURN_IF_ERROR(TrySpecializing(*graph));
+  return graph;
+}
+
+absl::StatusOr<std::shared_ptr<const Graph>> Graph::CreateUntried(GraphDefinition definition) {
   const std::shared_ptr<Graph> graph(new Graph(std::move(definition)));
   for (const NamedTensor& constant : graph->constants()) constant.tensor.buffer().Seal();
   GW_RETURN_IF_ERROR(graph->IndexTensors());
   GW_RETURN_IF_ERROR(graph->CheckReferences());
   GW_RETURN_IF_ERROR(graph->SortNodes());
-  GW_RETURN_IF_ERROR(TrySpecializing(*graph));
   return graph;
 }
 
@@ -103,6 +108,12 @@ absl::StatusOr<TensorId> Graph::Resolve(absl::string_view name) const {
   return absl::NotFoundError(
       absl::StrCat("there is no tensor '", name, "' (inputs: ", ListNames(inputs()),
                    "; outputs: ", ListNames(outputs()), "; weights: ", ListNames(weights()), ")"));
+}
+
+std::vector<TensorId> Graph::OutputIds() const {
+  std::vector<TensorId> ids;
+  for (const TensorSpec& output : outputs()) ids.push_back(Find(output.name));
+  return ids;
 }
 
 const TensorSpec* Graph::FindInput(absl::string_view name) const {

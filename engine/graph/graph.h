@@ -28,6 +28,8 @@ struct NodeInputs {
   Value operator[](size_t index) const { return values[index]; }
 };
 
+struct Control;
+
 struct Node {
   std::string label;                 // For messages: "node 'fc1' (Gemm)".
   std::vector<std::string> inputs;   // An empty name is an optional input left out.
@@ -43,6 +45,8 @@ struct Node {
   // Emits the node's primitives and returns a value for each named output. It reports errors to
   // the builder, and may be called from several threads at once.
   std::function<Values(const NodeInputs&)> lower;
+  // In place of `lower`, for a node that runs subgraphs. See control.h.
+  std::shared_ptr<const Control> control;
 };
 
 struct WeightSpec {
@@ -59,7 +63,7 @@ struct GraphDefinition {
   std::vector<Node> nodes;             // In any order.
 };
 
-// The position of a named tensor among all those of its graph.
+// The position of a named tensor among all those of its graph. Its inputs come first, in order.
 using TensorId = int32_t;
 inline constexpr TensorId kNoTensor = -1;
 
@@ -68,6 +72,9 @@ class Graph {
  public:
   // Refuses a name defined twice or never, a cycle, and a node whose operands fit no input shapes.
   static absl::StatusOr<std::shared_ptr<const Graph>> Create(GraphDefinition definition);
+
+  // Without the last of those checks, for a graph whose inputs have no declared types.
+  static absl::StatusOr<std::shared_ptr<const Graph>> CreateUntried(GraphDefinition definition);
 
   uint64_t id() const { return id_; }
   const std::vector<TensorSpec>& inputs() const { return definition_.inputs; }
@@ -90,6 +97,8 @@ class Graph {
 
   // The same, but NOT_FOUND.
   absl::StatusOr<TensorId> Resolve(absl::string_view name) const;
+
+  std::vector<TensorId> OutputIds() const;
 
   // Null if there is no input of that name.
   const TensorSpec* FindInput(absl::string_view name) const;

@@ -1,28 +1,10 @@
 #include "engine/graph/specialize.h"
 
 #include "engine/cpu/cpu_device.h"
+#include "engine/program/ops.h"
 
 namespace gradwire {
 namespace {
-
-// Computes a value that depends on no input.
-absl::StatusOr<Tensor> Fold(Value value) {
-  constexpr int64_t kMaxBytes = int64_t{64} << 20;
-  constexpr double kMaxNanoseconds = 1e8;
-  if (value.size() > kMaxKnownElements) {
-    return InvalidArgument("a shape or list of axes has ", value.size(), " elements");
-  }
-  if (value.op() == Op::kConstant) return value.instruction().constant;
-  static auto* const host = new cpu::CpuDevice(1);
-  GW_ASSIGN_OR_RETURN(ProgramPtr program, value.builder().Extract({}, {value}));
-  GW_ASSIGN_OR_RETURN(const auto plan, host->Compile(std::move(program), {}));
-  if (plan->cost().run_bytes > kMaxBytes || plan->cost().nanoseconds > kMaxNanoseconds) {
-    return absl::ResourceExhaustedError("a shape takes too much work to compute");
-  }
-  Tensor result;
-  GW_RETURN_IF_ERROR(plan->Run({}, absl::MakeSpan(&result, 1), {}));
-  return result;
-}
 
 absl::Status NodeError(const absl::Status& fault, const Node& node, const Values& inputs) {
   std::string message = absl::StrCat(node.label, ": ", fault.message());
@@ -39,11 +21,16 @@ class Specializer {
  public:
   explicit Specializer(const Graph& graph) : graph_(graph) {}
 
-  absl::StatusOr<ProgramPtr> Run(const Segment& segment, absl::Span<const TensorType> types,
-                                 absl::Span<const Tensor> known) {
+  absl::StatusOr<Routine> Run(const Segment& segment, absl::Span<const TensorType> types,
+                              absl::Span<const Tensor> known) {
     for (size_t i = 0; i < types.size(); ++i) values_[segment.inputs[i]] = builder_.Input(types[i]);
     for (size_t i = 0; i < known.size(); ++i) known_[segment.known[i]] = known[i];
-    for (const int index : segment.nodes) {
+    for (const auto [index, offset_tensor] : segment.steps) {
+      if (offset_tensor != kNoTensor) {
+        const Value sum = ValueOf(offset_tensor) + ValueOf(OffsetId(graph_, offset_tensor));
+        values_[offset_tensor] = sum;
+        continue;
+      }
       const Node& node = graph_.nodes()[index];
       NodeInputs inputs{builder_};
       for (const std::string& name : node.inputs)
@@ -54,7 +41,7 @@ class Specializer {
     }
     Values outputs;
     for (const TensorId id : segment.outputs) outputs.push_back(ValueOf(id));
-    return builder_.Build(outputs);
+    return builder_.BuildRoutine(outputs);
   }
 
  private:
@@ -96,9 +83,27 @@ class Specializer {
 
 }  // namespace
 
-absl::StatusOr<ProgramPtr> Specialize(const Graph& graph, const Segment& segment,
-                                      absl::Span<const TensorType> types,
-                                      absl::Span<const Tensor> known) {
+absl::StatusOr<Tensor> Fold(Value value) {
+  constexpr int64_t kMaxBytes = int64_t{64} << 20;
+  constexpr double kMaxNanoseconds = 1e8;
+  if (value.size() > kMaxKnownElements) {
+    return InvalidArgument("a shape or list of axes has ", value.size(), " elements");
+  }
+  if (value.op() == Op::kConstant) return value.instruction().constant;
+  static auto* const host = new cpu::CpuDevice(1);
+  GW_ASSIGN_OR_RETURN(ProgramPtr program, value.builder().Extract({}, {value}));
+  GW_ASSIGN_OR_RETURN(const auto plan, host->Compile(std::move(program), {}));
+  if (plan->cost().run_bytes > kMaxBytes || plan->cost().nanoseconds > kMaxNanoseconds) {
+    return absl::ResourceExhaustedError("a shape takes too much work to compute");
+  }
+  Tensor result;
+  GW_RETURN_IF_ERROR(plan->Run({}, absl::MakeSpan(&result, 1), {}));
+  return result;
+}
+
+absl::StatusOr<Routine> Specialize(const Graph& graph, const Segment& segment,
+                                   absl::Span<const TensorType> types,
+                                   absl::Span<const Tensor> known) {
   return Specializer(graph).Run(segment, types, known);
 }
 

@@ -13,8 +13,11 @@ inline constexpr int64_t kMaxKnownElements = int64_t{1} << 16;
 inline constexpr absl::string_view kBeforeNodeInputs = "; its inputs are ";
 
 // `types` and `known` go with the segment's inputs and known tensors. Shape arithmetic is folded.
-absl::StatusOr<ProgramPtr> Specialize(const Graph& graph, const Segment& segment,
-                                      absl::Span<const TensorType> types,
-                                      absl::Span<const Tensor> known);
+absl::StatusOr<Routine> Specialize(const Graph& graph, const Segment& segment,
+                                   absl::Span<const TensorType> types,
+                                   absl::Span<const Tensor> known);
+
+// Computes a value of the program being built, or fails if it depends on an input or is large.
+absl::StatusOr<Tensor> Fold(Value value);
 
 }  // namespace gradwire

@@ -21,7 +21,13 @@ struct TensorSpec {
   std::string name;
   DType dtype = DType::kFloat32;
   std::optional<std::vector<DimSpec>> shape;  // Empty if even the rank is open.
+  // A sparse input. This spec is then that of the dense tensor that it stands for; see sparse.h.
+  bool is_sparse = false;
 };
+
+inline bool HasFixedFirstAxis(const TensorSpec& spec) {
+  return spec.shape && !spec.shape->empty() && spec.shape->front().size != DimSpec::kAny;
+}
 
 // "float32[N, 784]", with "?" for an unnamed open axis and "[...]" for an open rank.
 std::string ToString(const TensorSpec& spec);

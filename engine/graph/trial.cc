@@ -10,6 +10,7 @@ std::optional<TensorType> TypeAt(const Graph& graph, TensorId source, int64_t op
   const Graph::TensorInfo& info = graph.tensor(source);
   if (info.kind == Graph::TensorInfo::Kind::kWeight) return graph.weights()[info.index].type;
   const TensorSpec& spec = graph.inputs()[info.index];
+  if (spec.is_sparse) return TensorType{spec.dtype, {open_size}};
   if (!spec.shape) return std::nullopt;
   TensorType type{spec.dtype, {}};
   for (const DimSpec& dim : *spec.shape) {
@@ -26,10 +27,11 @@ absl::Status TryAt(const Graph& graph, const Segment& segment, int64_t open_size
     GW_RETURN_IF_ERROR(Within(CheckShape(type->shape), "input '", graph.tensor(source).name, "'"));
     types.push_back(*type);
   }
-  GW_ASSIGN_OR_RETURN(const ProgramPtr program, Specialize(graph, segment, types, {}));
+  GW_ASSIGN_OR_RETURN(const Routine routine, Specialize(graph, segment, types, {}));
+
   absl::flat_hash_map<TensorId, DType> computed;
   for (size_t i = 0; i < segment.outputs.size(); ++i) {
-    computed[segment.outputs[i]] = (*program)[program->outputs[i]].type.dtype;
+    computed[segment.outputs[i]] = (*routine.program)[routine.ValueOf(i)].type.dtype;
   }
   for (const TensorSpec& output : graph.outputs()) {
     const auto found = computed.find(graph.Find(output.name));
@@ -47,11 +49,9 @@ absl::string_view Fault(const absl::Status& status) {
 }  // namespace
 
 absl::Status TrySpecializing(const Graph& graph) {
-  std::vector<TensorId> outputs;
-  for (const TensorSpec& output : graph.outputs()) outputs.push_back(graph.Find(output.name));
-  const Route route = FindRoute(graph, std::move(outputs));
+  const Route route = FindRoute(graph, graph.OutputIds());
   const Segment& first = route.segments.front();
-  if (!first.known.empty()) return absl::OkStatus();
+  if (first.is_control || !first.known.empty()) return absl::OkStatus();
   const absl::Status status = TryAt(graph, first, 2);
   for (const int64_t open_size : {1, 1009}) {
     if (status.ok() || Fault(TryAt(graph, first, open_size)) != Fault(status))

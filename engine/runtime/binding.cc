@@ -10,6 +10,11 @@ absl::Status CheckInput(const TensorSpec& spec, const TensorType& type, Symbols&
   const auto fits = [](const DimSpec& dim, int64_t size) {
     return dim.size == DimSpec::kAny || dim.size == size;
   };
+  if (spec.is_sparse) {
+    if (type.dtype == spec.dtype && type.rank() == 1) return absl::OkStatus();
+    return InvalidArgument("input '", spec.name, "' must be a sparse ", ToString(spec), ", not ",
+                           ToString(type));
+  }
   if (type.dtype != spec.dtype ||
       (spec.shape && !std::ranges::equal(*spec.shape, type.shape, fits))) {
     return InvalidArgument("input '", spec.name, "' must be ", ToString(spec), ", not ",
@@ -59,6 +64,16 @@ absl::StatusOr<std::vector<Binding>> Bind(const Graph& graph, absl::Span<const N
     }
   }
   return bindings;
+}
+
+absl::StatusOr<std::vector<TensorId>> ResolveOutputs(const Graph& graph,
+                                                     absl::Span<const absl::string_view> names) {
+  if (names.empty()) return graph.OutputIds();
+  std::vector<TensorId> ids;
+  for (const absl::string_view name : names) {
+    GW_ASSIGN_OR_RETURN(ids.emplace_back(), graph.Resolve(name));
+  }
+  return ids;
 }
 
 }  // namespace gradwire

@@ -24,4 +24,8 @@ absl::StatusOr<std::vector<Binding>> Bind(const Graph& graph, absl::Span<const N
                                           absl::Span<const TensorId> sources,
                                           absl::string_view other_name = {});
 
+// The named tensors, or the declared outputs if there are no names.
+absl::StatusOr<std::vector<TensorId>> ResolveOutputs(const Graph& graph,
+                                                     absl::Span<const absl::string_view> names);
+
 }  // namespace gradwire

@@ -21,8 +21,9 @@ struct EngineOptions {
   std::string device = "cpu";
   int threads = 0;  // 0: as many as the process's affinity and cgroup quota allow.
   int64_t plan_cache_bytes = int64_t{128} << 20;
-  // The most that one plan may need for its outputs and intermediates.
+  // The most that one call may need for its results, intermediates and tapes.
   int64_t max_call_bytes = int64_t{4} << 30;
+  int64_t max_loop_trips = 10'000'000;  // Of all the loops in one call, or one step of training.
 };
 
 struct EngineInfo {
@@ -53,16 +54,44 @@ struct EvaluateCall {
   absl::Span<const absl::string_view> outputs;  // Any tensors; empty for the declared outputs.
 };
 
+enum class JacobianMode : uint8_t {
+  kAuto,  // Forward if there are more outputs than inputs.
+  kForward,
+  kReverse,
+};
+
+// Below, y is the tensor `of` and x each tensor of `wrt`. Either may be any floating-point tensor
+// of the graph: an input, a weight or an inner one.
+//
+// A cotangent or tangent with one more axis than its tensor, in front, is many at once, and the
+// results then have that axis too.
 struct GradientCall {
+  enum class Kind : uint8_t {
+    kVjp,         // For each x, cotangent . dy/dx, in the shape of x.
+    kPerExample,  // That for each row of the inputs with an open first axis, alone: [rows] + shape
+                  // of x, or for x with rows itself just its shape. The value has a row for each
+                  // too.
+    kJvp,         // One result, named as y is: the sum of dy/dx . tangent. It takes no `wrt`.
+    kJacobian,    // For each x, dy/dx: shape of y + shape of x.
+    kHessian,     // For each a and then each b of `wrt`, named "a,b": shape of y + of a + of b.
+    kHvp,         // The derivative of kVjp along the tangents. `wrt` defaults to their names.
+    kMixed,  // One result, of the order of `wrt`, which may repeat names: all the shapes in turn.
+  };
+
   absl::Span<const NamedTensor> inputs;
-  absl::string_view of;                     // May be empty if the graph has one output.
-  absl::Span<const absl::string_view> wrt;  // Inputs and weights.
-  Tensor cotangent;  // Of the type of `of`. Left out, it is all ones: the gradient of the sum.
+  absl::string_view of;  // May be empty if the graph has one output.
+  absl::Span<const absl::string_view> wrt;
+  Tensor cotangent;  // Of the type of y. Left out, it is all ones: the gradient of the sum.
+  Kind kind = Kind::kVjp;
+  absl::Span<const NamedTensor> tangents;
+  // For a Jacobian, and the first order of a Hessian. For kMixed, kAuto chooses for the first order
+  // and goes forward from there, and the other two hold for every order.
+  JacobianMode mode = JacobianMode::kAuto;
 };
 
 struct GradientResult {
   NamedTensor value;
-  std::vector<NamedTensor> gradients;  // In the order of `wrt`.
+  std::vector<NamedTensor> gradients;
 };
 
 // Thread-safe. Results never share memory with a call's inputs.
@@ -78,6 +107,12 @@ class Engine {
                                                     const CallOptions& options = {});
   absl::StatusOr<GradientResult> Gradient(const Model& model, const GradientCall& call,
                                           const CallOptions& options = {});
+
+  // Checks an Evaluate and gives the types of its outputs, without computing them. Inputs may be
+  // placeholders (see Tensor::Placeholder). An output whose shape depends on data that is not there
+  // comes as it is declared, which may leave axes open.
+  absl::StatusOr<std::vector<TensorSpec>> InferShapes(const Model& model, const EvaluateCall& call,
+                                                      const std::stop_token& stop = {});
 
   // Drops the cached plans of a graph that is no longer served.
   void Forget(const Graph& graph);

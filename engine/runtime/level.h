@@ -1,12 +1,17 @@
 // The stack of interpreters that every computation runs under.
 //
 // A computation is host code that runs Programs on Vars, through a Level. At the bottom of the
-// stack a level either runs each program on the device, or joins them all into one to be compiled
-// (see runtime.h). A Tape on top records what runs. As a Tape's backward pass also goes through the
-// level below it, another Tape there gives the next order.
+// stack a level either runs each program on the device (EagerLevel) or joins them all into one, to
+// be compiled (StagingLevel). Each level above transforms a program and hands it down: Tape for
+// reverse mode, JvpLevel for forward mode, BatchLevel for many values at once. All that a level
+// runs goes through the one below, so stacking them gives every order, through any branch or loop.
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <memory>
+#include <stop_token>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -18,7 +23,8 @@ namespace gradwire {
 
 class Level;
 
-// A tensor, a value of the program being staged, or one of those as some level follows it.
+// A tensor, a value of the program being staged, or one of those as some level follows it. A level
+// takes the Vars of any level below it as constants.
 class Var {
  public:
   struct Tracer;
@@ -31,60 +37,115 @@ class Var {
   explicit operator bool() const { return data_.index() != 0; }
   const TensorType& type() const;
 
-  // What lies under all the tracers. Each is null if it is the other.
-  const Tensor* tensor() const { return std::get_if<Tensor>(&Innermost().data_); }
-  const Value* staged() const { return std::get_if<Value>(&Innermost().data_); }
-  // Null unless the outermost tracer belongs to `level`.
+  // The contents, for the host to decide on. Fails with NeedsData if there is no one answer yet:
+  // the value is batched, or staged and not a constant.
+  absl::StatusOr<Tensor> Read() const;
+
+  // For the levels. Each is null unless the Var is of that kind on the outside.
+  const Tensor* tensor() const { return std::get_if<Tensor>(&data_); }
+  const Value* staged() const { return std::get_if<Value>(&data_); }
   const Tracer* TracerOf(const Level& level) const;
 
  private:
   using TracerPtr = std::shared_ptr<const Tracer>;
-  const Var& Innermost() const;
 
   std::variant<std::monostate, Tensor, Value, TracerPtr> data_;
 };
 
 struct Var::Tracer {
   const Level* level;
-  Var inner;  // The value as the level below knows it.
-  int32_t slot;
+  Var inner;        // The value as the level below knows it.
+  TensorType type;  // That of `inner`, but without a batch axis.
+  Var tangent;      // For a JvpLevel.
+  int32_t slot;     // For a Tape.
 };
 
 using Vars = std::vector<Var>;
 using VarSpan = absl::Span<const Var>;
 
-// Not thread-safe: each call has its own stack of levels.
+// Not an error in the call: whoever gets it tries again in a way that has the data.
+absl::Status NeedsData();
+inline bool IsNeedsData(const absl::Status& status) { return status == NeedsData(); }
+
+// What the levels of one call share.
+struct CallContext {
+  enum class Mode : uint8_t { kEager, kStaging, kTypesOnly };
+
+  Mode mode = Mode::kEager;
+  PlanCache* cache = nullptr;  // Null unless eager, as staging runs only once.
+  uint64_t owner = 0;          // See PlanCache::Insert.
+  std::stop_token stop;
+  int64_t max_bytes = 0;
+  int64_t max_trips = 0;
+  int64_t trips = 0;  // Of all its loops so far.
+  Buffer::Account live_bytes = std::make_shared<std::atomic<int64_t>>(0);  // Results and tapes.
+
+  // RESOURCE_EXHAUSTED unless that many more bytes fit.
+  absl::Status CheckRoomFor(double bytes) const;
+};
+
+// Not thread-safe: each call has its own stack of levels. The level below must outlive it.
 class Level {
  public:
+  Level(const Level&) = delete;
+  Level& operator=(const Level&) = delete;
   virtual ~Level() = default;
 
   virtual absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) = 0;
 
+  // Calls `function`, but a level that records keeps only the arguments, and calls it again for its
+  // backward pass. So the function must own what it refers to, and take all its Vars as arguments.
+  using Function = std::function<absl::StatusOr<Vars>(Level&, VarSpan)>;
+  virtual absl::StatusOr<Vars> Checkpoint(const Function& function, VarSpan arguments) {
+    return function(*this, arguments);
+  }
+  virtual bool records() const { return false; }
+
+  CallContext& context() const { return context_; }
+  // A value of this level, as the level below knows it.
+  const Var& Unwrap(const Var& value) const;
+
+  absl::StatusOr<Vars> Call(const Routine& routine, VarSpan arguments);
+
   // Runs a formula on `arguments`. With their types, `key` must identify it.
   using Formula = absl::FunctionRef<Values(Builder&, ValueSpan)>;
   absl::StatusOr<Vars> Apply(CacheKey key, VarSpan arguments, Formula formula);
+  // The same for a formula of some arguments that has one result.
+  absl::StatusOr<Var> Compute(const CacheKey& key, VarSpan arguments,
+                              absl::FunctionRef<Value(ValueSpan)> formula);
   // A tensor with `value` in every element.
   absl::StatusOr<Var> Fill(const TensorType& type, int64_t value);
+  absl::StatusOr<Var> Reshaped(const Var& value, const Dims& shape);
 
-  // The result of `make`, which returns a StatusOr of a shared_ptr to something with a Footprint().
-  // It is remembered under `key`, unless the computation is being staged and so runs only once.
-  template <typename Make, typename Result = std::invoke_result_t<Make>>
-  Result Memoize(const CacheKey& key, const Make& make) {
-    using Object = typename Result::value_type::element_type;
-    if (cache_ == nullptr) return make();
-    if (auto found = cache_->Find<Object>(key)) return found;
-    Result made = make();
-    if (made.ok()) cache_->Insert(key, owner_, *made, (*made)->Footprint());
-    return made;
+  // The result of `make`, which returns a StatusOr of something with a Footprint(), or of a pointer
+  // to that. It is remembered under `key` if there is a cache.
+  template <typename Object, typename Make>
+  absl::StatusOr<std::shared_ptr<const Object>> Memoize(const CacheKey& key, const Make& make) {
+    PlanCache* const cache = context_.cache;
+    std::shared_ptr<const Object> object = cache != nullptr ? cache->Find<Object>(key) : nullptr;
+    if (object != nullptr) return object;
+    GW_ASSIGN_OR_RETURN(auto made, make());
+    if constexpr (std::is_same_v<decltype(made), Object>) {
+      object = std::make_shared<const Object>(std::move(made));
+    } else {
+      object = std::move(made);
+    }
+    if (cache != nullptr) cache->Insert(key, context_.owner, object, object->Footprint());
+    return object;
   }
 
  protected:
-  Level(PlanCache* cache, uint64_t owner) : cache_(cache), owner_(owner) {}
-  Level(const Level& below) = default;
+  explicit Level(CallContext& context) : context_(context) {}
+
+  // Arguments as the level below knows them, and the positions of those that this one traces.
+  struct Unwrapped {
+    Vars values;
+    Positions traced;
+  };
+  Unwrapped UnwrapAll(VarSpan arguments) const;
 
  private:
-  PlanCache* cache_;
-  uint64_t owner_;
+  CallContext& context_;
 };
 
 }  // namespace gradwire

@@ -29,6 +29,7 @@ class CacheKey {
   void Add(const char* text) { Add(absl::string_view(text)); }
   void Add(absl::string_view text) { AddSized(text); }
   void Add(absl::Span<const int32_t> positions) { AddSized(positions); }
+  void Add(DimSpan sizes) { AddSized(sizes); }
   void Add(const TensorType& type) {
     Append(&type.dtype, sizeof(type.dtype));
     AddSized(type.shape);

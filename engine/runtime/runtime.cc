@@ -5,64 +5,13 @@
 #include <limits>
 
 #include "engine/cpu/cpu_device.h"
+#include "engine/runtime/eager_level.h"
+#include "engine/runtime/staging_level.h"
 
 namespace gradwire {
 namespace {
 
-// Joins the programs that run under it into one.
-class StagingLevel : public Level {
- public:
-  StagingLevel() : Level(nullptr, 0) {}
-
-  absl::StatusOr<ProgramPtr> Stage(const Computation& computation) {
-    Vars arguments;
-    for (const TensorType& type : computation.argument_types) {
-      arguments.emplace_back(builder_.Input(type));
-    }
-    GW_ASSIGN_OR_RETURN(const Vars results, computation.body(*this, arguments));
-    return builder_.Build(Staged(results));
-  }
-
-  absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override {
-    const Values results = builder_.Inline(*program, Staged(arguments));
-    GW_RETURN_IF_ERROR(builder_.status());
-    return Vars(results.begin(), results.end());
-  }
-
- private:
-  static Values Staged(VarSpan vars) {
-    Values values;
-    for (const Var& var : vars) values.push_back(*var.staged());
-    return values;
-  }
-
-  Builder builder_;
-};
-
-}  // namespace
-
-// Runs each program on the device as it comes.
-class Runtime::EagerLevel : public Level {
- public:
-  EagerLevel(Runtime& runtime, uint64_t owner, std::stop_token stop)
-      : Level(&runtime.cache_, owner), runtime_(runtime), stop_(std::move(stop)) {}
-
-  absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override {
-    const auto compile = [&] { return runtime_.Compile(program, {}); };
-    GW_ASSIGN_OR_RETURN(const auto plan, Memoize(CacheKey("plan", program->id), compile));
-    std::vector<const Tensor*> inputs;
-    for (const Var& argument : arguments) inputs.push_back(argument.tensor());
-    std::vector<Tensor> outputs(program->outputs.size());
-    GW_RETURN_IF_ERROR(plan->Run(inputs, absl::MakeSpan(outputs), stop_));
-    return Vars(std::move_iterator(outputs.begin()), std::move_iterator(outputs.end()));
-  }
-
- private:
-  Runtime& runtime_;
-  std::stop_token stop_;
-};
-
-class Runtime::InterpretedPlan : public Plan {
+class InterpretedPlan : public Plan {
  public:
   InterpretedPlan(Runtime& runtime, Computation computation)
       : runtime_(runtime), computation_(std::move(computation)) {}
@@ -71,17 +20,15 @@ class Runtime::InterpretedPlan : public Plan {
                    const std::stop_token& stop) const override {
     Vars arguments;
     for (const Tensor* input : inputs) arguments.emplace_back(*input);
-    EagerLevel level(runtime_, computation_.owner, stop);
+    CallContext context = runtime_.NewContext(computation_.owner, stop);
+    EagerLevel level(context, runtime_.device());
     GW_ASSIGN_OR_RETURN(const Vars results, computation_.body(level, arguments));
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Tensor& result = *results[i].tensor();
-      const auto is_result = [&](const Tensor* input) { return input->data() == result.data(); };
       if (outputs[i]) {
         std::memmove(outputs[i].mutable_data(), result.data(), result.type().bytes());
-      } else if (std::ranges::any_of(inputs, is_result)) {
-        GW_ASSIGN_OR_RETURN(outputs[i], Tensor::Copy(result.type(), result.bytes()));
       } else {
-        outputs[i] = result;
+        GW_ASSIGN_OR_RETURN(outputs[i], UnsharedWith(inputs, result));
       }
     }
     return absl::OkStatus();
@@ -91,15 +38,17 @@ class Runtime::InterpretedPlan : public Plan {
     static constexpr PlanCost kUnknown{.nanoseconds = std::numeric_limits<double>::infinity()};
     return kUnknown;
   }
-  int64_t Footprint() const override { return sizeof(*this); }
+  int64_t Footprint() const override { return computation_.body_bytes; }
 
  private:
   Runtime& runtime_;
   Computation computation_;
 };
 
+}  // namespace
+
 Runtime::Runtime(const EngineOptions& options, std::unique_ptr<Device> device, EngineInfo info)
-    : max_call_bytes_(options.max_call_bytes),
+    : options_(options),
       info_(std::move(info)),
       device_(std::move(device)),
       cache_(options.plan_cache_bytes) {}
@@ -116,34 +65,44 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const EngineOptions& op
   return std::unique_ptr<Runtime>(new Runtime(options, std::move(device), std::move(info)));
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> Runtime::Compile(ProgramPtr program,
-                                                             absl::Span<const Donation> donations) {
-  GW_ASSIGN_OR_RETURN(std::shared_ptr<const Plan> plan,
-                      device_->Compile(std::move(program), donations));
-  if (plan->cost().run_bytes > max_call_bytes_) {
-    return absl::ResourceExhaustedError(absl::StrCat("the call needs ", plan->cost().run_bytes,
-                                                     " bytes of memory, and the limit is ",
-                                                     max_call_bytes_));
-  }
-  return plan;
+CallContext Runtime::NewContext(uint64_t owner, std::stop_token stop) {
+  return {.cache = &cache_,
+          .owner = owner,
+          .stop = std::move(stop),
+          .max_bytes = options_.max_call_bytes,
+          .max_trips = options_.max_loop_trips};
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> Runtime::Prepare(Computation computation) {
-  if (!computation.is_static)
+absl::StatusOr<std::shared_ptr<const Plan>> Runtime::Prepare(Computation computation,
+                                                             const std::stop_token& stop) {
+  const CallContext context = NewContext(computation.owner, stop);
+  const absl::StatusOr<Routine> staged =
+      StagingLevel::Stage(context, computation.body, computation.argument_types);
+  if (IsNeedsData(staged.status()))
     return std::make_shared<InterpretedPlan>(*this, std::move(computation));
-  GW_ASSIGN_OR_RETURN(ProgramPtr program, StagingLevel().Stage(computation));
-  return Compile(std::move(program), computation.donations);
+  GW_RETURN_IF_ERROR(staged.status());
+  GW_ASSIGN_OR_RETURN(std::shared_ptr<const Plan> plan,
+                      device_->Compile(staged->ToProgram(), computation.donations));
+  GW_RETURN_IF_ERROR(context.CheckRoomFor(static_cast<double>(plan->cost().run_bytes)));
+  return plan;
 }
 
 absl::StatusOr<std::vector<Tensor>> Runtime::Apply(const CacheKey& key, uint64_t owner,
                                                    absl::Span<const Tensor> arguments,
                                                    Level::Formula formula) {
-  EagerLevel level(*this, owner, {});
+  CallContext context = NewContext(owner, {});
+  EagerLevel level(context, *device_);
   GW_ASSIGN_OR_RETURN(const Vars results,
                       level.Apply(key, Vars(arguments.begin(), arguments.end()), formula));
   std::vector<Tensor> tensors;
   for (const Var& result : results) tensors.push_back(*result.tensor());
   return tensors;
+}
+
+absl::StatusOr<Tensor> UnsharedWith(absl::Span<const Tensor* const> inputs, const Tensor& result) {
+  const auto is_result = [&](const Tensor* input) { return input->data() == result.data(); };
+  return std::ranges::any_of(inputs, is_result) ? Tensor::Copy(result.type(), result.bytes())
+                                                : result;
 }
 
 }  // namespace gradwire

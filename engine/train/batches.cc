@@ -8,13 +8,22 @@
 namespace gradwire {
 namespace {
 
+const TensorSpec* FindSparse(const Graph& graph, const DataChunk& chunk) {
+  for (const NamedTensor& named : chunk) {
+    const TensorSpec* spec = graph.FindInput(named.name);
+    if (spec != nullptr && spec->is_sparse) return spec;
+  }
+  return nullptr;
+}
+
 // Which tensors of a chunk hold rows. An input whose first axis is open does, and so does a target.
 // If no input is open, as in a model exported for one batch size, the longest tensors do.
 std::vector<bool> SplitTensors(const Graph& graph, const DataChunk& chunk) {
+  // The parts of a sparse input have no rows to split by, so all the data makes one batch.
+  if (FindSparse(graph, chunk) != nullptr) return std::vector<bool>(chunk.size());
   const auto is_fixed = [&](const NamedTensor& named) {
     const TensorSpec* spec = graph.FindInput(named.name);
-    return spec != nullptr && spec->shape && !spec->shape->empty() &&
-           spec->shape->front().size != DimSpec::kAny;
+    return spec != nullptr && HasFixedFirstAxis(*spec);
   };
   bool any_open = false;
   int64_t longest = 0;
@@ -32,8 +41,7 @@ std::vector<bool> SplitTensors(const Graph& graph, const DataChunk& chunk) {
 }
 
 bool HaveSameRowType(const Tensor& a, const Tensor& b) {
-  return a.dtype() == b.dtype() && a.rank() == b.rank() &&
-         DimSpan(a.shape()).subspan(1) == DimSpan(b.shape()).subspan(1);
+  return a.rank() == b.rank() && RowType(a.type()) == RowType(b.type());
 }
 
 }  // namespace
@@ -41,6 +49,13 @@ bool HaveSameRowType(const Tensor& a, const Tensor& b) {
 absl::StatusOr<Batches> Batches::Create(const Graph& graph, absl::Span<const DataChunk> chunks,
                                         int64_t batch_size) {
   if (chunks.empty()) return InvalidArgument("there is no training data");
+  if (const TensorSpec* sparse = FindSparse(graph, chunks[0]);
+      sparse != nullptr && (batch_size != 0 || chunks.size() > 1)) {
+    return absl::UnimplementedError(
+        absl::StrCat("sparse input '", sparse->name,
+                     "' cannot be cut into batches: send each batch as its own call or chunk, to "
+                     "be trained as it arrives"));
+  }
   Batches batches;
   batches.batch_ = chunks[0];
   for (const bool is_split : SplitTensors(graph, chunks[0])) batches.columns_.push_back({is_split});

@@ -34,11 +34,8 @@ class StepBody {
       weight = weights.emplace_back(tape.Watch(weight));
       const DType dtype = spec_.graph->weights()[spec_.trained[i]].type.dtype;
       if (dtype == weight.type().dtype) continue;
-      const auto narrow = [&](Builder& /*unused*/, ValueSpan in) {
-        return Values{Cast(in[0], dtype)};
-      };
-      GW_ASSIGN_OR_RETURN(const Vars narrowed, tape.Apply(CacheKey("narrow"), {weight}, narrow));
-      weight = narrowed[0];
+      GW_ASSIGN_OR_RETURN(weight, tape.Compute(CacheKey("narrow"), {weight},
+                                               [&](ValueSpan in) { return Cast(in[0], dtype); }));
     }
     GW_ASSIGN_OR_RETURN(Vars values,
                         RunRoute(tape, *spec_.graph, route_, Pick(traced, source_arguments_)));
@@ -52,8 +49,8 @@ class StepBody {
         tape.Apply(CacheKey("loss", static_cast<int>(loss.kind), loss.target), values, formula));
 
     const int64_t scale = LossScale(values[0].type());
-    GW_ASSIGN_OR_RETURN(Var seed, level.Fill(losses[0].type(), scale));
-    GW_ASSIGN_OR_RETURN(const Vars gradients, tape.Backward(losses[0], std::move(seed), weights));
+    GW_ASSIGN_OR_RETURN(const Var seed, level.Fill(losses[0].type(), scale));
+    GW_ASSIGN_OR_RETURN(const Vars gradients, tape.Backward(losses, {seed}, weights));
     GW_ASSIGN_OR_RETURN(Vars results, UpdateAll(level, arguments, gradients, scale));
     results.push_back(tape.Unwrap(losses[0]));
     return results;
@@ -111,7 +108,7 @@ absl::StatusOr<TrainStep> Prepare(Runtime& runtime, const StepSpec& spec,
   GW_ASSIGN_OR_RETURN(const std::vector<Binding> sources,
                       Bind(graph, batch, route.sources, has_target ? spec.loss.target : ""));
 
-  Computation computation{.is_static = route.IsStatic(), .owner = graph.id()};
+  Computation computation{.owner = graph.id(), .body_bytes = RouteFootprint(graph)};
   std::vector<TensorType>& types = computation.argument_types;
   const auto next_argument = [&] { return static_cast<int32_t>(types.size()); };
   absl::flat_hash_map<int32_t, int32_t> argument_of_weight;

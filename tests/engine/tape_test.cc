@@ -34,11 +34,12 @@ absl::StatusOr<Vars> HessianRows(Level& level, const Graph& graph, const Route& 
   const Var outer_x = outer.Watch(arguments[0]);
   Tape inner(&outer);
   const Var inner_x = inner.Watch(outer_x);
-  const Var y = Must(RunRoute(inner, graph, route, {inner_x}))[0];
-  const Var gradient = Must(inner.Backward(y, Must(outer.Fill(y.type(), 1)), {inner_x}))[0];
+  GW_ASSIGN_OR_RETURN(const Vars results, RunRoute(inner, graph, route, {inner_x}));
+  const Var& y = results[0];
+  const Var gradient = Must(inner.Backward({y}, {Must(outer.Fill(y.type(), 1))}, {inner_x}))[0];
   Vars rows;
   for (const Var& direction : arguments.subspan(1)) {
-    rows.push_back(Must(outer.Backward(gradient, direction, {outer_x}))[0]);
+    rows.push_back(Must(outer.Backward({gradient}, {direction}, {outer_x}, Tape::After::kKeep))[0]);
   }
   return rows;
 }
@@ -62,9 +63,12 @@ TEST(TapeTest, GivesAHessianAcrossTwoSegments) {
   const Route route = FindRoute(*model.graph, {model.graph->Find("y")});
   ASSERT_EQ(route.segments.size(), 2);
   const std::unique_ptr<Runtime> runtime = Must(Runtime::Create({}));
-  const auto plan = Must(runtime->Prepare({.body = [&](Level& level, VarSpan arguments) {
-    return HessianRows(level, *model.graph, route, arguments);
-  }}));
+  const auto plan = Must(
+      runtime->Prepare({.body =
+                            [&](Level& level, VarSpan arguments) {
+                              return HessianRows(level, *model.graph, route, arguments);
+                            },
+                        .argument_types = std::vector<TensorType>(4, {DType::kFloat64, {3}})}));
   const Tensors directions = {F64({3}, {1, 0, 0}), F64({3}, {0, 1, 0}), F64({3}, {0, 0, 1})};
   const auto check = [&](const Numbers& x, int positives) {
     const Tensor point = F64({3}, x);
@@ -90,7 +94,9 @@ TEST(RouteTest, ShapeArithmeticMakesNoCut) {
       shape = Concat <axis = 0> (rows, rest)
       y = Reshape(grown, shape)
     })");
-  EXPECT_TRUE(FindRoute(*model.graph, {model.graph->Find("y")}).IsStatic());
+  const Route route = FindRoute(*model.graph, {model.graph->Find("y")});
+  ASSERT_EQ(route.segments.size(), 1);
+  EXPECT_TRUE(route.segments[0].known.empty());
 }
 
 }  // namespace
