@@ -24,6 +24,7 @@ struct OnnxNode {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, Attribute> attributes;
+  Metadata metadata;
 };
 
 struct Initializer {

@@ -59,6 +59,7 @@ Metadata ReadMetadata(const pb::UnknownFieldSet& fields, int number) {
 Metadata MetadataOf(const onnx::GraphProto& graph) {
   return ReadMetadata(graph.unknown_fields(), 16);
 }
+Metadata MetadataOf(const onnx::NodeProto& node) { return ReadMetadata(node.unknown_fields(), 9); }
 Metadata MetadataOf(const onnx::ValueInfoProto& value) {
   return ReadMetadata(value.unknown_fields(), 4);
 }

@@ -105,7 +105,8 @@ absl::StatusOr<OnnxNode> ReadNode(onnx::NodeProto& proto, const Opsets& opsets) 
       .op = FindOperator(domain, proto.op_type()),
       .label = absl::StrCat("node '", name, "' (", QualifiedName(domain, proto.op_type()), ")"),
       .inputs = {proto.input().begin(), proto.input().end()},
-      .outputs = {proto.output().begin(), proto.output().end()}};
+      .outputs = {proto.output().begin(), proto.output().end()},
+      .metadata = MetadataOf(proto)};
   GW_ASSIGN_OR_RETURN(node.opset, OpsetOf(domain, opsets));
   GW_RETURN_IF_ERROR(Within(ReadAttributes(proto, node), node.label));
   return node;

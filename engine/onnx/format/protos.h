@@ -19,6 +19,7 @@ absl::Status CheckName(absl::string_view name);
 
 // Fields that are newer than libonnx 1.12.
 Metadata MetadataOf(const onnx::GraphProto& graph);
+Metadata MetadataOf(const onnx::NodeProto& node);
 Metadata MetadataOf(const onnx::ValueInfoProto& value);
 
 }  // namespace gradwire
