@@ -56,7 +56,7 @@ absl::Status Registry::Delete(const std::string& name) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<ServedGraph>> Registry::Find(absl::string_view name) const {
+absl::StatusOr<std::shared_ptr<ServedGraph>> Registry::Find(const std::string& name) const {
   const std::shared_lock lock(graphs_mutex_);
   if (const auto found = graphs_.find(name); found != graphs_.end()) return found->second;
   GW_RETURN_IF_ERROR(CheckGraphName(name));
@@ -65,14 +65,11 @@ absl::StatusOr<std::shared_ptr<ServedGraph>> Registry::Find(absl::string_view na
 
 std::vector<Registry::Entry> Registry::List() const {
   std::vector<Entry> entries;
-  {
-    // A graph leaves the map before it loses its versions, so each one here has a latest.
-    const std::shared_lock lock(graphs_mutex_);
-    for (const auto& [name, graph] : graphs_) {
-      entries.push_back({name, *graph->Pin(ServedGraph::kLatest)});
-    }
+  // A graph leaves the map before it loses its versions, so each one here has a latest.
+  const std::shared_lock lock(graphs_mutex_);
+  for (const auto& [name, graph] : graphs_) {
+    entries.push_back({name, *graph->Pin(ServedGraph::kLatest)});
   }
-  std::ranges::sort(entries, {}, &Entry::name);
   return entries;
 }
 

@@ -3,13 +3,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "server/graphs/served_graph.h"
@@ -32,7 +32,7 @@ class Registry {
   absl::StatusOr<VersionPtr> Put(const std::string& name, Model model);
   absl::Status Delete(const std::string& name);
 
-  absl::StatusOr<std::shared_ptr<ServedGraph>> Find(absl::string_view name) const;
+  absl::StatusOr<std::shared_ptr<ServedGraph>> Find(const std::string& name) const;
 
   struct Entry {
     std::string name;
@@ -49,10 +49,10 @@ class Registry {
   // Put and Delete hold this throughout, and `graphs_mutex_` only while they change the map.
   std::mutex change_mutex_;
   // Of deleted graphs, so that a client never mistakes a new version for one that it knew.
-  absl::flat_hash_map<std::string, int64_t> last_numbers_;
+  std::map<std::string, int64_t> last_numbers_;
 
   mutable std::shared_mutex graphs_mutex_;
-  absl::flat_hash_map<std::string, std::shared_ptr<ServedGraph>> graphs_;
+  std::map<std::string, std::shared_ptr<ServedGraph>> graphs_;
 };
 
 }  // namespace gradwire::server

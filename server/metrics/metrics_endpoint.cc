@@ -27,8 +27,9 @@ absl::StatusOr<MetricsEndpoint> MetricsEndpoint::Start(const std::string& addres
   const char* options[] = {"listening_ports", address.c_str(), "num_threads", "2", nullptr};
   Context context(mg_start(nullptr, nullptr, options), mg_stop);
   if (context == nullptr) {
-    return absl::UnavailableError(absl::StrCat("cannot serve metrics on ", address,
-                                               ": the port is taken, or the host is not this one"));
+    return absl::UnavailableError(
+        absl::StrCat("cannot serve metrics on ", address,
+                     ": the port is taken, or the host is no local IPv4 address"));
   }
   mg_set_request_handler(context.get(), "/metrics$", Scrape, &metrics);
   return MetricsEndpoint(std::move(context));

@@ -20,7 +20,7 @@ absl::Span<const Method> Methods() {
   using enum Method::Start;
   constexpr auto kGradwire = Find<v1::Tensor>;
   constexpr auto kHealth = Find<grpc::health::v1::HealthCheckRequest>;
-  static const Method kMethods[] = {
+  static const Method methods[] = {
       {kGradwire("Evaluate"), Evaluate, kCompute, kAtOnce},
       {kGradwire("Gradient"), Gradient, kCompute, kAtOnce},
       {kGradwire("Train"), Train, kTrain},
@@ -34,7 +34,7 @@ absl::Span<const Method> Methods() {
       {kHealth("Check"), CheckHealth, kManage, kAtOnce},
       {kHealth("Watch"), WatchHealth, kWatch},
   };
-  return kMethods;
+  return methods;
 }
 
 std::vector<std::string> MethodNames() {

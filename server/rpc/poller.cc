@@ -56,8 +56,11 @@ class Poller::WireCall final : public Call {
   }
 
   void OnArrived(bool ok) {
-    // The server is shutting down, and a call that never began gets no other event.
-    if (!ok) return Destroy();
+    if (!ok) {
+      // The server is shutting down, and a call that never began gets no other event.
+      Destroy();
+      return;
+    }
     MarkArrival();
     if (!AnswerAtOnce()) HandOff();
     poller_.Listen(route_);  // After the reply, which is the more urgent.

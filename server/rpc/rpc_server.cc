@@ -35,6 +35,7 @@ void Configure(grpc::ServerBuilder& builder) {
 }  // namespace
 
 struct RpcServer::Parts {
+  Scheduler& scheduler;
   std::map<const google::protobuf::ServiceDescriptor*, RawService> services;
   std::unique_ptr<grpc::Server> server;
   std::deque<Poller> pollers;
@@ -53,7 +54,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const std::string& a
   int port = 0;
   builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port);
 
-  auto parts = std::make_unique<Parts>();
+  auto parts = std::make_unique<Parts>(Parts{backend.scheduler});
   std::vector<Route> routes;
   for (const Method& method : Methods()) {
     const google::protobuf::ServiceDescriptor* descriptor = method.descriptor->service();
@@ -79,6 +80,8 @@ RpcServer::RpcServer(std::unique_ptr<Parts> parts, int port)
 RpcServer::~RpcServer() {
   // Time for finished replies to leave. gRPC also spends it waiting for idle clients to hang up.
   parts_->server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(250));
+  // A worker may still be inside gRPC after its call has ended.
+  parts_->scheduler.Join();
 }
 
 }  // namespace gradwire::server

@@ -40,7 +40,7 @@ absl::StatusOr<Dims> InferShape(const TensorSpec& spec, int64_t count) {
   if (!spec.shape) return count == 1 ? Dims{} : Dims{count};
   Dims shape;
   for (const DimSpec& dim : *spec.shape) shape.push_back(dim.size);
-  const auto open = std::ranges::find(shape, DimSpec::kAny);
+  int64_t* const open = std::ranges::find(shape, DimSpec::kAny);
   if (open == shape.end()) return shape;
   if (std::ranges::count(shape, DimSpec::kAny) > 1) {
     return InvalidArgument("it needs a shape, as ", ToString(spec), " has several open axes");

@@ -21,4 +21,8 @@ void Scheduler::Drain(std::chrono::milliseconds grace) {
   for (WorkerPool& pool : pools_) pool.AwaitIdle(deadline);
 }
 
+void Scheduler::Join() {
+  for (WorkerPool& pool : pools_) pool.Join();
+}
+
 }  // namespace gradwire::server

@@ -31,6 +31,8 @@ class Scheduler {
   // Admits no more calls, and waits up to `grace` for those that it has.
   void Drain(std::chrono::milliseconds grace);
   std::stop_token draining() const { return draining_.get_token(); }
+  // Admits no more calls, and waits for its threads to end.
+  void Join();
 
  private:
   std::stop_source draining_;

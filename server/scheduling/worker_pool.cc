@@ -11,8 +11,6 @@ namespace gradwire::server {
 WorkerPool::WorkerPool(int64_t max_threads, int64_t max_jobs)
     : max_threads_(max_threads), max_jobs_(max_jobs) {}
 
-WorkerPool::~WorkerPool() { Close(); }
-
 absl::Status WorkerPool::Submit(Job job) {
   {
     const std::scoped_lock lock(mutex_);
@@ -44,6 +42,11 @@ void WorkerPool::Close() {
 void WorkerPool::AwaitIdle(std::chrono::steady_clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   idle_.wait_until(lock, deadline, [&] { return jobs_ == 0; });
+}
+
+void WorkerPool::Join() {
+  Close();
+  threads_.clear();
 }
 
 void WorkerPool::Work() {

@@ -26,8 +26,7 @@ class WorkerPool {
 
   // `max_jobs` counts those running and those waiting.
   WorkerPool(int64_t max_threads, int64_t max_jobs);
-  // Waits for every job.
-  ~WorkerPool();
+  ~WorkerPool() { Join(); }
 
   // Fails with RESOURCE_EXHAUSTED when full, and with UNAVAILABLE after Close.
   absl::Status Submit(Job job);
@@ -35,6 +34,8 @@ class WorkerPool {
   void Close();
   // Returns when there are no jobs, or at the deadline.
   void AwaitIdle(std::chrono::steady_clock::time_point deadline);
+  // Closes the pool, and waits for every job and reply. For the pool's owner alone.
+  void Join();
 
  private:
   void Work();
@@ -48,7 +49,7 @@ class WorkerPool {
   std::deque<Job> waiting_;
   int64_t jobs_ = 0;
   bool closed_ = false;
-  std::vector<std::jthread> threads_;  // Last, so that they are joined first.
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace gradwire::server

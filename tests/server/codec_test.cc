@@ -100,7 +100,8 @@ TEST_F(DecoderTest, BorrowsRawBytesAndMirrorsTheirEncoding) {
   EXPECT_EQ(static_cast<const void*>(tensor.data()), request_->inputs(1).raw().data());
   EXPECT_EQ(decoder_.ReplyEncoding(v1::ENCODING_UNSPECIFIED).value(), v1::RAW);
   EXPECT_EQ(decoder_.ReplyEncoding(v1::NUMBERS).value(), v1::NUMBERS);
-  EXPECT_THAT(decoder_.ReplyEncoding(static_cast<v1::Encoding>(9)), Fails(kInvalidArgument, "9"));
+  EXPECT_THAT(decoder_.ReplyEncoding(FromText<v1::EvaluateRequest>("encoding: 9").encoding()),
+              Fails(kInvalidArgument, "9"));
 }
 
 v1::Tensor AsNumbers(const Tensor& tensor) {
