@@ -1,0 +1,313 @@
+#include "gradwire/client.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "client/cpp/src/rpc/codec.h"
+#include "client/cpp/src/rpc/transport.h"
+#include "client/cpp/src/status.h"
+
+namespace gradwire::client {
+namespace {
+
+using internal::Decode;
+using internal::Encode;
+using internal::Endpoint;
+using internal::Message;
+using internal::Stream;
+
+// Large enough to hide the cost of each message, and small enough that its copies stay in cache.
+constexpr size_t kPieceBytes = size_t{1} << 20;
+
+// How long a tape's destructor waits for the server, which otherwise lets the tape expire.
+constexpr std::chrono::seconds kReleasePatience(1);
+
+template <typename Response>
+absl::StatusOr<Response> Call(const Endpoint& endpoint, absl::string_view method,
+                              const Message& request) {
+  Response response;
+  RETURN_IF_ERROR(internal::Call(endpoint, method, request, response));
+  return response;
+}
+
+// The status of a stream that ended before the response that was due.
+absl::Status WhyEnded(Stream& stream) {
+  RETURN_IF_ERROR(stream.Finish());
+  return absl::InternalError("the server ended the call without a response");
+}
+
+// One request and its response, on a stream that is started if need be and dropped if it ends.
+template <typename Response>
+absl::StatusOr<Response> Exchange(const Endpoint& endpoint, absl::string_view method,
+                                  const Message& request, std::unique_ptr<Stream>& stream) {
+  if (stream == nullptr) {
+    stream = std::make_unique<Stream>(endpoint, method);
+  } else {
+    stream->RestartTimeout();
+  }
+  Response response;
+  if (stream->Write(request) && stream->Read(response)) return response;
+  return WhyEnded(*std::exchange(stream, nullptr));
+}
+
+absl::StatusOr<GraphInfo> Upload(const Endpoint& endpoint, const std::string& graph,
+                                 absl::string_view model, bool is_text) {
+  Stream stream(endpoint, "PutGraph");
+  v1::PutGraphRequest request;
+  request.set_graph(graph);
+  do {
+    size_t size = std::min(model.size(), kPieceBytes);
+    // Each piece of text must be UTF-8 by itself, so it takes the rest of its last character.
+    while (is_text && size < model.size() && (model[size] & 0xc0) == 0x80) ++size;
+    (is_text ? request.mutable_text() : request.mutable_onnx())->assign(model.data(), size);
+    model.remove_prefix(size);
+  } while (stream.Write(request) && !model.empty());
+  stream.CloseWrites();
+  v1::Graph response;
+  if (!stream.Read(response)) return WhyEnded(stream);
+  RETURN_IF_ERROR(stream.Finish());
+  return Decode(response);
+}
+
+}  // namespace
+
+// ---- Tape ----
+
+Tape::Tape(Endpoint endpoint, std::string handle, VersionedTensors outputs)
+    : endpoint_(std::move(endpoint)), handle_(std::move(handle)), outputs_(std::move(outputs)) {}
+
+Tape::Tape(Tape&& other) noexcept
+    : Tape(std::move(other.endpoint_), std::exchange(other.handle_, {}),
+           std::move(other.outputs_)) {}
+
+Tape& Tape::operator=(Tape other) noexcept {
+  std::swap(endpoint_, other.endpoint_);
+  std::swap(handle_, other.handle_);
+  std::swap(outputs_, other.outputs_);
+  return *this;
+}
+
+Tape::~Tape() {
+  endpoint_.timeout = kReleasePatience;
+  Release().IgnoreError();
+}
+
+absl::StatusOr<GradientResult> Tape::Gradient(const std::optional<Tensor>& cotangent) const {
+  return Backward(cotangent, /*last=*/false);
+}
+
+absl::StatusOr<GradientResult> Tape::GradientAndRelease(const std::optional<Tensor>& cotangent) {
+  absl::StatusOr<GradientResult> result = Backward(cotangent, /*last=*/true);
+  if (result.ok()) handle_.clear();
+  return result;
+}
+
+absl::Status Tape::Release() {
+  if (handle_.empty()) return absl::OkStatus();
+  v1::ReleaseTapeRequest request;
+  request.set_tape(std::exchange(handle_, {}));
+  return Call<google::protobuf::Empty>(endpoint_, "ReleaseTape", request).status();
+}
+
+absl::StatusOr<GradientResult> Tape::Backward(const std::optional<Tensor>& cotangent,
+                                              bool last) const {
+  if (handle_.empty()) return absl::FailedPreconditionError("the tape has been released");
+  BIND_OR_RETURN(request, Encode("", {}, GradientOptions{.cotangent = cotangent}));
+  request.clear_kind();
+  request.set_tape(handle_);
+  request.set_release_tape(last);
+  BIND_OR_RETURN(response, Call<v1::GradientResponse>(endpoint_, "Gradient", request));
+  return Decode(response, GradientKind::kVjp);
+}
+
+// ---- Session ----
+
+Session::Session(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+absl::StatusOr<VersionedTensors> Session::Evaluate(const std::string& graph, const Tensors& inputs,
+                                                   const EvaluateOptions& options) {
+  BIND_OR_RETURN(request, Encode(graph, inputs, options));
+  BIND_OR_RETURN(
+      response, Exchange<v1::EvaluateResponse>(endpoint_, "StreamEvaluate", request, evaluations_));
+  return Decode(response);
+}
+
+absl::StatusOr<GradientResult> Session::Gradient(const std::string& graph, const Tensors& inputs,
+                                                 const GradientOptions& options) {
+  BIND_OR_RETURN(request, Encode(graph, inputs, options));
+  BIND_OR_RETURN(response,
+                 Exchange<v1::GradientResponse>(endpoint_, "StreamGradient", request, gradients_));
+  return Decode(response, options.kind);
+}
+
+// ---- Client ----
+
+Client::Client(const std::string& address) : endpoint_{internal::Connect(address)} {}
+
+Client Client::WithTimeout(std::chrono::nanoseconds timeout) const {
+  Client copy = *this;
+  copy.endpoint_.timeout = timeout;
+  return copy;
+}
+
+absl::StatusOr<GraphInfo> Client::Put(const std::string& graph, absl::string_view onnx) const {
+  return Upload(endpoint_, graph, onnx, /*is_text=*/false);
+}
+
+absl::StatusOr<GraphInfo> Client::PutText(const std::string& graph, absl::string_view text) const {
+  return Upload(endpoint_, graph, text, /*is_text=*/true);
+}
+
+absl::StatusOr<GraphInfo> Client::Describe(const std::string& graph, int64_t version) const {
+  v1::DescribeGraphRequest request;
+  request.set_graph(graph);
+  request.set_version(version);
+  BIND_OR_RETURN(response, Call<v1::Graph>(endpoint_, "DescribeGraph", request));
+  return Decode(response);
+}
+
+absl::StatusOr<std::map<std::string, Version>> Client::List() const {
+  BIND_OR_RETURN(response,
+                 Call<v1::ListGraphsResponse>(endpoint_, "ListGraphs", v1::ListGraphsRequest()));
+  std::map<std::string, Version> graphs;
+  for (const auto& entry : response.graphs()) graphs.emplace(entry.name(), Decode(entry.latest()));
+  return graphs;
+}
+
+absl::Status Client::Delete(const std::string& graph) const {
+  v1::DeleteGraphRequest request;
+  request.set_graph(graph);
+  return Call<google::protobuf::Empty>(endpoint_, "DeleteGraph", request).status();
+}
+
+absl::StatusOr<VersionedTensors> Client::Weights(const std::string& graph, const Names& names,
+                                                 int64_t version) const {
+  v1::ReadWeightsRequest request;
+  request.set_graph(graph);
+  request.set_version(version);
+  request.mutable_names()->Assign(names.begin(), names.end());
+  request.set_encoding(v1::RAW);
+  Stream stream(endpoint_, "ReadWeights");
+  stream.Write(request);
+  stream.CloseWrites();
+
+  VersionedTensors weights;
+  std::map<std::string, v1::Tensor> joined;
+  for (v1::ReadWeightsResponse response; stream.Read(response);) {
+    weights.version = response.version();
+    if (!response.has_piece()) continue;
+    v1::Tensor& weight = joined[response.piece().name()];
+    if (response.offset() == 0) {
+      weight.Swap(response.mutable_piece());
+    } else {
+      weight.mutable_raw()->append(response.piece().raw());
+    }
+  }
+  RETURN_IF_ERROR(stream.Finish());
+  for (auto entry = joined.begin(); entry != joined.end(); entry = joined.erase(entry)) {
+    BIND_OR_RETURN(weight, Decode(entry->second));
+    weights.tensors.emplace(entry->first, std::move(weight));
+  }
+  return weights;
+}
+
+absl::StatusOr<ServerInfo> Client::Info() const {
+  BIND_OR_RETURN(response,
+                 Call<v1::ServerInfo>(endpoint_, "GetServerInfo", v1::GetServerInfoRequest()));
+  return Decode(response);
+}
+
+absl::StatusOr<VersionedTensors> Client::Evaluate(const std::string& graph, const Tensors& inputs,
+                                                  const EvaluateOptions& options) const {
+  BIND_OR_RETURN(request, Encode(graph, inputs, options));
+  BIND_OR_RETURN(response, Call<v1::EvaluateResponse>(endpoint_, "Evaluate", request));
+  return Decode(response);
+}
+
+absl::StatusOr<GradientResult> Client::Gradient(const std::string& graph, const Tensors& inputs,
+                                                const GradientOptions& options) const {
+  BIND_OR_RETURN(request, Encode(graph, inputs, options));
+  BIND_OR_RETURN(response, Call<v1::GradientResponse>(endpoint_, "Gradient", request));
+  return Decode(response, options.kind);
+}
+
+absl::StatusOr<Tape> Client::EvaluateAndKeep(const std::string& graph, const Tensors& inputs,
+                                             const TapeOptions& tape,
+                                             const EvaluateOptions& options) const {
+  BIND_OR_RETURN(request, Encode(graph, inputs, options));
+  v1::EvaluateRequest::KeepTape& keep = *request.mutable_keep_tape();
+  keep.set_of(tape.of);
+  keep.mutable_wrt()->Assign(tape.wrt.begin(), tape.wrt.end());
+  if (tape.ttl) {
+    constexpr std::chrono::seconds kSecond(1);
+    keep.mutable_ttl()->set_seconds(*tape.ttl / kSecond);
+    keep.mutable_ttl()->set_nanos(static_cast<int32_t>((*tape.ttl % kSecond).count()));
+  }
+  BIND_OR_RETURN(response, Call<v1::EvaluateResponse>(endpoint_, "Evaluate", request));
+  BIND_OR_RETURN(outputs, Decode(response));
+  return Tape(endpoint_, response.tape(), std::move(outputs));
+}
+
+Session Client::OpenSession() const { return Session(endpoint_); }
+
+absl::StatusOr<InferredShapes> Client::InferShapes(const std::string& graph,
+                                                   const std::map<std::string, Shape>& shapes,
+                                                   const Tensors& inputs,
+                                                   const EvaluateOptions& options) const {
+  v1::InferShapesRequest request;
+  request.set_graph(graph);
+  request.set_version(options.version);
+  request.mutable_outputs()->Assign(options.outputs.begin(), options.outputs.end());
+  RETURN_IF_ERROR(Encode(inputs, *request.mutable_inputs()));
+  for (const auto& [name, shape] : shapes) {
+    v1::Tensor& input = *request.add_inputs();
+    input.set_name(name);
+    input.mutable_shape()->Assign(shape.begin(), shape.end());
+  }
+  BIND_OR_RETURN(response, Call<v1::InferShapesResponse>(endpoint_, "InferShapes", request));
+  InferredShapes result{.version = response.version()};
+  for (const v1::TensorSpec& output : response.outputs()) result.outputs.push_back(Decode(output));
+  return result;
+}
+
+absl::StatusOr<TrainResult> Client::Train(const std::string& graph, const Tensors& data,
+                                          const TrainOptions& options) const {
+  if (options.progress) return TrainOnChunks(graph, {&data, 1}, options);
+  v1::TrainRequest request;
+  request.set_graph(graph);
+  *request.mutable_config() = Encode(options);
+  RETURN_IF_ERROR(Encode(data, *request.mutable_data()));
+  BIND_OR_RETURN(response, Call<v1::TrainResponse>(endpoint_, "Train", request));
+  return Decode(response);
+}
+
+absl::StatusOr<TrainResult> Client::TrainOnChunks(const std::string& graph,
+                                                  absl::Span<const Tensors> chunks,
+                                                  const TrainOptions& options) const {
+  // Returning early cancels the call, so the server never takes part of the data for the whole.
+  Stream stream(endpoint_, "StreamTrain");
+  v1::StreamTrainRequest request;
+  request.mutable_setup()->set_graph(graph);
+  *request.mutable_setup()->mutable_config() = Encode(options);
+  for (size_t next = 0; stream.Write(request) && next < chunks.size(); ++next) {
+    request.Clear();
+    RETURN_IF_ERROR(Encode(chunks[next], *request.mutable_chunk()->mutable_data()));
+  }
+  stream.CloseWrites();
+
+  for (v1::StreamTrainResponse response; stream.Read(response);) {
+    if (response.has_result()) {
+      stream.Finish().IgnoreError();  // The version is published, whatever happens to the call.
+      return Decode(response.result());
+    }
+    if (options.progress && !options.progress(Decode(response.progress()))) {
+      return absl::CancelledError("the progress function cancelled the call");
+    }
+  }
+  return WhyEnded(stream);
+}
+
+}  // namespace gradwire::client

@@ -1,0 +1,173 @@
+#include "client/cpp/src/rpc/transport.h"
+
+#include <google/protobuf/empty.pb.h>
+#include <grpcpp/create_channel.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+
+#include <chrono>
+#include <limits>
+#include <utility>
+
+#include "client/cpp/src/status.h"
+
+namespace gradwire::client::internal {
+namespace {
+
+using Clock = std::chrono::system_clock;  // The only one that gRPC takes.
+
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);  // The server's limit is the only one.
+  // Calls fail at once between attempts to reconnect, which by default grow two minutes apart and
+  // are shared with every other channel to the address.
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+}
+
+std::string PathOf(absl::string_view method) {
+  return absl::StrCat("/gradwire.v1.Gradwire/", method);
+}
+
+Clock::time_point DeadlineOf(const Endpoint& endpoint) {
+  const Clock::time_point now = Clock::now();
+  if (!endpoint.timeout || *endpoint.timeout >= Clock::time_point::max() - now) {
+    return Clock::time_point::max();
+  }
+  return now + std::chrono::ceil<Clock::duration>(*endpoint.timeout);
+}
+
+// gRPC aborts on a message that Protobuf cannot serialise.
+absl::Status CheckSize(const Message& request) {
+  const size_t size = request.ByteSizeLong();
+  if (size <= std::numeric_limits<int>::max()) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the request has ", size, " bytes; a message must be under 2 GiB"));
+}
+
+}  // namespace
+
+class Channel {
+ public:
+  explicit Channel(const std::string& address) : address_(address), stub_(OpenChannel(address)) {}
+
+  grpc::TemplatedGenericStub<Message, Message>& stub() { return stub_; }
+
+  absl::Status Translate(const grpc::Status& status) const {
+    std::string message = status.error_message();
+    if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
+      message = absl::StrCat("cannot reach a Gradwire server at ", address_, ": ", message);
+    }
+    return {static_cast<absl::StatusCode>(status.error_code()), message};
+  }
+
+ private:
+  std::string address_;
+  grpc::TemplatedGenericStub<Message, Message> stub_;
+};
+
+std::shared_ptr<Channel> Connect(const std::string& address) {
+  return std::make_shared<Channel>(address);
+}
+
+absl::Status Call(const Endpoint& endpoint, absl::string_view method, const Message& request,
+                  Message& response) {
+  RETURN_IF_ERROR(CheckSize(request));
+  const std::string path = PathOf(method);
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  context.set_deadline(DeadlineOf(endpoint));
+  const auto call = endpoint.channel->stub().PrepareUnaryCall(&context, path, request, &queue);
+  call->StartCall();
+  grpc::Status status;
+  call->Finish(&response, &status, &status);
+  void* tag = nullptr;
+  bool ok = false;
+  queue.Next(&tag, &ok);
+  return endpoint.channel->Translate(status);
+}
+
+// One operation is in flight at a time, so its tag says nothing.
+struct Stream::State {
+  void Abandon(const absl::Status& why) {
+    abandoned.Update(why);
+    context.TryCancel();
+  }
+
+  // Waits for the operation, and gives whether it succeeded.
+  bool Wait() {
+    void* tag = nullptr;
+    bool ok = false;
+    if (queue.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::TIMEOUT) {
+      Abandon(absl::DeadlineExceededError("Deadline Exceeded"));
+      queue.Next(&tag, &ok);
+    }
+    return ok && abandoned.ok();
+  }
+
+  Endpoint endpoint;
+  std::string path;
+  Clock::time_point deadline;
+  grpc::CompletionQueue queue;
+  grpc::ClientContext context;
+  std::unique_ptr<grpc::ClientAsyncReaderWriter<Message, Message>> call;
+  bool writable = false;
+  bool readable = false;
+  bool finished = false;
+  absl::Status abandoned;  // Why this side cancelled the call, if it did.
+};
+
+Stream::Stream(const Endpoint& endpoint, absl::string_view method)
+    : state_(std::make_unique<State>()) {
+  state_->endpoint = endpoint;
+  state_->path = PathOf(method);
+  RestartTimeout();
+  state_->call =
+      endpoint.channel->stub().PrepareCall(&state_->context, state_->path, &state_->queue);
+  state_->call->StartCall(this);
+  state_->writable = state_->readable = state_->Wait();
+}
+
+Stream::~Stream() {
+  if (state_->finished) return;
+  state_->context.TryCancel();
+  Finish().IgnoreError();
+}
+
+void Stream::RestartTimeout() { state_->deadline = DeadlineOf(state_->endpoint); }
+
+bool Stream::Write(const Message& request) {
+  if (!state_->writable) return false;
+  if (const absl::Status fits = CheckSize(request); !fits.ok()) {
+    state_->Abandon(fits);
+    return state_->writable = false;
+  }
+  state_->call->Write(request, this);
+  return state_->writable = state_->Wait();
+}
+
+void Stream::CloseWrites() {
+  if (!std::exchange(state_->writable, false)) return;
+  state_->call->WritesDone(this);
+  state_->Wait();
+}
+
+bool Stream::Read(Message& response) {
+  if (!state_->readable) return false;
+  state_->call->Read(&response, this);
+  return state_->readable = state_->Wait();
+}
+
+absl::Status Stream::Finish() {
+  // The status comes after the last response, and an empty message can stand for any.
+  for (google::protobuf::Empty unread; Read(unread);) {
+  }
+  grpc::Status status;
+  state_->call->Finish(&status, this);
+  state_->Wait();
+  state_->finished = true;
+  return state_->abandoned.ok() ? state_->endpoint.channel->Translate(status) : state_->abandoned;
+}
+
+}  // namespace gradwire::client::internal

@@ -1,0 +1,48 @@
+// Blocking gRPC calls, by their names in the proto. Nothing else in the library sees gRPC.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "gradwire/client.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
+
+namespace gradwire::client::internal {
+
+using Message = google::protobuf::MessageLite;
+
+std::shared_ptr<Channel> Connect(const std::string& address);
+
+absl::Status Call(const Endpoint& endpoint, absl::string_view method, const Message& request,
+                  Message& response);
+
+// A call with a stream either way or both. Destroying it cancels the call if that is still going.
+class Stream {
+ public:
+  // The endpoint's timeout starts now. The server notices it as a cancellation.
+  Stream(const Endpoint& endpoint, absl::string_view method);
+  ~Stream();
+
+  void RestartTimeout();
+
+  // Each gives false once the call is over, and Finish then says why.
+  bool Write(const Message& request);
+
+  bool Read(Message& response);
+
+  void CloseWrites();
+
+  // Drops any responses that are left, and waits for the call's status. Call it at most once.
+  absl::Status Finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gradwire::client::internal
