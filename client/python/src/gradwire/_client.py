@@ -1,26 +1,23 @@
 """The calls of a Gradwire server."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gradwire import _models, _progress, _results, _train_data, _wire
 from gradwire import _proto as pb
+from gradwire._calls import Calls, Names, to_names
 from gradwire._connection import PIECE_BYTES, Connection
 from gradwire._error import invalid_argument
-from gradwire._results import Gradients, Graph, ServerInfo, Tensors, TrainResult, Version
-from gradwire._tensors import Argument, argument, arguments, decode, encode
+from gradwire._results import Graph, ServerInfo, Shapes, Tensors, TrainResult, Version
+from gradwire._stream import Stream
+from gradwire._tensors import Argument, Inputs, arguments, decode, encode
 from gradwire._train_options import Loss, Optimizer, Schedule
 
-Inputs = Mapping[str, ArrayLike]
-Names = str | Iterable[str]
-_ClientT = TypeVar("_ClientT", bound="Client")
 
-
-class Client:
+class Client(Calls):
     """A connection to a server, made by the first call. Threads may share it.
 
     An array must have the dtype that the graph declares; lists and scalars are converted to it.
@@ -35,61 +32,36 @@ class Client:
         """Cancels the calls in progress and disconnects."""
         self._connection.close()
 
-    def __enter__(self: _ClientT) -> _ClientT:
-        return self
+    def _call(self, method: str, request: _wire.Parts, timeout: float | None) -> bytes:
+        return self._connection.call(method, request, timeout)
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def stream(self) -> Stream:
+        """For a tight loop: `evaluate` and the derivatives, over streams that stay open."""
+        return Stream(self._connection)
 
-    def evaluate(
+    def shapes(
         self,
         graph: str,
-        inputs: Inputs,
+        shapes: Mapping[str, Sequence[int]],
         *,
+        values: Inputs | None = None,
         outputs: Names | None = None,
         version: int | None = None,
         timeout: float | None = None,
-    ) -> Tensors:
-        """Computes the graph's declared outputs, or any of its tensors named in `outputs`."""
-        request = pb.EvaluateRequest(
-            graph=graph, version=version, outputs=_names(outputs), encoding="RAW"
-        )
-        parts = encode(request, inputs=arguments(inputs))
-        reply, tensors = decode(
-            pb.EvaluateResponse, self._connection.call("Evaluate", parts, timeout)
-        )
-        result = Tensors({tensor.name: tensor.to_array() for tensor in tensors["outputs"]})
-        result.version = reply.version
-        return result
+    ) -> Shapes:
+        """Checks an `evaluate` on inputs of these `shapes`, and gives the types of its outputs.
 
-    def gradient(
-        self,
-        graph: str,
-        inputs: Inputs,
-        *,
-        of: str | None = None,
-        wrt: Names,
-        cotangent: ArrayLike | None = None,
-        version: int | None = None,
-        timeout: float | None = None,
-    ) -> Gradients:
-        """Computes the tensor `of`, and its gradient for each input or weight in `wrt`.
-
-        `of` may be left out if the graph has one output. The gradients are those of
-        sum(cotangent * of), where `cotangent` has the shape of `of` and is all ones by default.
+        `values` are further inputs in full, for those whose elements decide a shape.
         """
-        request = pb.GradientRequest(
-            graph=graph, version=version, of=of, wrt=_names(wrt), encoding="RAW"
+        request = pb.InferShapesRequest(
+            graph=graph,
+            version=version,
+            inputs=[pb.Tensor(name=name, shape=shape) for name, shape in shapes.items()],
+            outputs=to_names(outputs),
         )
-        cotangents = [] if cotangent is None else [argument("cotangent", cotangent)]
-        parts = encode(request, inputs=arguments(inputs), cotangent=cotangents)
-        reply, tensors = decode(
-            pb.GradientResponse, self._connection.call("Gradient", parts, timeout)
-        )
-        result = Gradients({tensor.name: tensor.to_array() for tensor in tensors["gradients"]})
-        result.value = tensors["value"][0].to_array()
-        result.version = reply.version
-        return result
+        parts = encode(request, inputs=arguments(values or {}))
+        reply = self._connection.call("InferShapes", parts, timeout)
+        return _results.to_shapes(pb.InferShapesResponse.FromString(reply))
 
     def train(
         self,
@@ -123,7 +95,7 @@ class Client:
             progress: True shows a bar and False none; by default a terminal gets one after a
                 second. A function is called with each `Progress` instead.
         """
-        weights = _names(trainable)
+        weights = to_names(trainable)
         if weights == []:
             raise invalid_argument("trainable names no weight; pass None for the default ones")
         config = pb.TrainConfig(
@@ -211,7 +183,7 @@ class Client:
     ) -> Tensors:
         """Reads all the weights, or those named."""
         request = pb.ReadWeightsRequest(
-            graph=graph, version=version, names=_names(names), encoding="RAW"
+            graph=graph, version=version, names=to_names(names), encoding="RAW"
         )
         result = Tensors()
         with self._connection.stream("ReadWeights", [encode(request)], timeout) as replies:
@@ -246,9 +218,3 @@ class Client:
         """Gives the server's build, devices and limits."""
         reply = self._connection.call("GetServerInfo", encode(pb.GetServerInfoRequest()), timeout)
         return _results.to_server_info(pb.ServerInfo.FromString(reply))
-
-
-def _names(names: Names | None) -> list[str] | None:
-    if names is None:
-        return None
-    return [names] if isinstance(names, str) else list(names)

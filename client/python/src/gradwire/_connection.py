@@ -48,8 +48,12 @@ class Connection:
         try:
             reply: bytes = self._unary[method](b"".join(request), timeout)
         except grpc.RpcError as failure:
-            raise self._error(failure) from None
+            raise self.error(failure) from None
         return reply
+
+    def start(self, method: str, requests: Iterator[bytes], timeout: float | None = None) -> Any:
+        """gRPC's own streaming call. Pass its failures to `error`."""
+        return self._streaming[method](requests, timeout)
 
     @contextmanager
     def stream(
@@ -73,18 +77,18 @@ class Connection:
                 started.wait()
                 call.cancel()
 
-        call = self._streaming[method](send(), timeout)
+        call = self.start(method, send(), timeout)
         try:
             started.set()
             yield call
         except grpc.RpcError as failure:
             if raised:
                 raise raised.pop() from None
-            raise self._error(failure) from None
+            raise self.error(failure) from None
         finally:
             call.cancel()
 
-    def _error(self, failure: grpc.RpcError) -> Error:
+    def error(self, failure: grpc.RpcError) -> Error:
         call = cast(grpc.Call, failure)
         code, message = call.code(), call.details()
         if code is grpc.StatusCode.UNAVAILABLE:

@@ -2,6 +2,8 @@
 
 import grpc
 
+from gradwire import _proto as pb
+
 
 class Error(Exception):
     """A failed call. `code` gives the kind of failure, and `message` its cause."""
@@ -18,3 +20,9 @@ class Error(Exception):
 def invalid_argument(message: str) -> Error:
     """For a fault that the client finds before the server can."""
     return Error(grpc.StatusCode.INVALID_ARGUMENT, message)
+
+
+def from_request_error(error: pb.RequestError) -> Error:
+    """For one request of a stream."""
+    code = next(code for code in grpc.StatusCode if code.value[0] == error.code)
+    return Error(code, error.message)

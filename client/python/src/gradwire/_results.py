@@ -17,9 +17,31 @@ class Tensors(dict[str, Array]):
 
 
 class Gradients(Tensors):
-    """Gradients by the names in `wrt`. `value` is that of the tensor differentiated."""
+    """Derivatives by the names in `wrt`. `value` is that of the tensor differentiated."""
 
     value: Array
+
+
+class Hessian(dict[tuple[str, str], Array]):
+    """Blocks by pairs of the names in `wrt`."""
+
+    value: Array
+    version: int
+
+
+@dataclass(frozen=True)
+class Jvp:
+    value: Array
+    tangent: Array
+    version: int
+
+
+@dataclass(frozen=True)
+class Derivative:
+    value: Array
+    tensor: Array
+    """Its shape is that of `value`, followed by that of each of `wrt`."""
+    version: int
 
 
 @dataclass(frozen=True)
@@ -52,6 +74,13 @@ class TensorSpec:
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
     """An open axis is its name, or None if it has none. All of it is None if the rank is open."""
+    sparse: bool = False
+
+
+class Shapes(dict[str, TensorSpec]):
+    """The types of outputs by name, from the graph's version `version`."""
+
+    version: int
 
 
 @dataclass(frozen=True)
@@ -131,6 +160,12 @@ def to_graph(graph: pb.Graph) -> Graph:
     )
 
 
+def to_shapes(reply: pb.InferShapesResponse) -> Shapes:
+    shapes = Shapes({spec.name: _to_tensor_spec(spec) for spec in reply.outputs})
+    shapes.version = reply.version
+    return shapes
+
+
 def to_server_info(info: pb.ServerInfo) -> ServerInfo:
     return ServerInfo(
         version=info.version,
@@ -145,4 +180,4 @@ def to_server_info(info: pb.ServerInfo) -> ServerInfo:
 
 def _to_tensor_spec(spec: pb.TensorSpec) -> TensorSpec:
     shape = tuple(dim.size if dim.HasField("size") else dim.symbol or None for dim in spec.shape)
-    return TensorSpec(DTYPES[spec.dtype], None if spec.unknown_rank else shape)
+    return TensorSpec(DTYPES[spec.dtype], None if spec.unknown_rank else shape, spec.sparse)

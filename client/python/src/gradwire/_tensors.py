@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from google.protobuf.descriptor import Descriptor
@@ -31,6 +31,22 @@ _RAW = (pb.Tensor.RAW_FIELD_NUMBER,)
 _remember = functools.lru_cache(maxsize=1024)
 
 
+class Sparse(Protocol):
+    """Any of SciPy's sparse arrays and matrices."""
+
+    def tocoo(self) -> Any: ...
+
+
+Inputs = Mapping[str, ArrayLike | Sparse]
+
+
+class Pattern(NamedTuple):
+    """Where the stored elements of a sparse tensor lie."""
+
+    shape: tuple[int, ...]
+    coordinates: Array
+
+
 class Argument(NamedTuple):
     """A tensor to send."""
 
@@ -38,6 +54,8 @@ class Argument(NamedTuple):
     array: Array
     # True for lists and scalars, which have no dtype of their own and take the graph's.
     untyped: bool
+    # If set, `array` holds just the stored elements.
+    pattern: Pattern | None = None
 
 
 class Received(NamedTuple):
@@ -52,7 +70,9 @@ class Received(NamedTuple):
         return self.elements.reshape(self.shape).copy()
 
 
-def argument(name: str, value: ArrayLike) -> Argument:
+def argument(name: str, value: ArrayLike | Sparse) -> Argument:
+    if hasattr(value, "tocoo"):
+        return _sparse_argument(name, value.tocoo())
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -71,7 +91,7 @@ def argument(name: str, value: ArrayLike) -> Argument:
     return Argument(name, array, untyped)
 
 
-def arguments(values: Mapping[str, ArrayLike]) -> list[Argument]:
+def arguments(values: Inputs) -> list[Argument]:
     return [argument(name, value) for name, value in values.items()]
 
 
@@ -80,8 +100,11 @@ def encode(message: Message, **tensors: list[Argument]) -> _wire.Parts:
     parts: _wire.Parts = [message.SerializeToString()]
     for field, values in tensors.items():
         number = message.DESCRIPTOR.fields_by_name[field].number
-        for name, array, untyped in values:
-            parts += (_encode_numbers if untyped else _encode_raw)(number, name, array)
+        for name, array, untyped, pattern in values:
+            if pattern:
+                parts += _encode_sparse(number, name, array, pattern)
+            else:
+                parts += (_encode_numbers if untyped else _encode_raw)(number, name, array)
     return parts
 
 
@@ -98,10 +121,25 @@ def decode(reply_type: type[MessageT], data: bytes) -> tuple[MessageT, dict[str,
     return reply_type.FromString(rest), tensors
 
 
+def _sparse_argument(name: str, coo: Any) -> Argument:
+    # SciPy before 1.13 has matrices only, and no `coords`.
+    axes = coo.coords if hasattr(coo, "coords") else (coo.row, coo.col)
+    pattern = Pattern(coo.shape, np.stack(axes, axis=1, dtype=np.int64))
+    return argument(name, coo.data)._replace(pattern=pattern)
+
+
+def _encode_sparse(number: int, name: str, array: Array, pattern: Pattern) -> _wire.Parts:
+    header = pb.Tensor(name=name, dtype=array.dtype.name.upper(), shape=pattern.shape)
+    content = encode(header, coordinates=[argument("", pattern.coordinates)])
+    return _wire.field(number, content + _wire.field(pb.Tensor.RAW_FIELD_NUMBER, [_raw(array)]))
+
+
 def _encode_raw(number: int, name: str, array: Array) -> _wire.Parts:
-    dtype = _WIRE_DTYPES[array.dtype]
-    elements = np.ascontiguousarray(array, dtype).ravel()
-    return [_raw_prefix(number, name, dtype, array.shape, array.nbytes), elements.data.cast("B")]
+    return [_raw_prefix(number, name, array.dtype, array.shape, array.nbytes), _raw(array)]
+
+
+def _raw(array: Array) -> memoryview:
+    return np.ascontiguousarray(array, _WIRE_DTYPES[array.dtype]).ravel().data.cast("B")
 
 
 @_remember

@@ -17,7 +17,7 @@ def is_one_batch(data: list[Argument], batch_size: int | None) -> bool:
 
 def split_rows(data: list[Argument], describe: Callable[[], Graph]) -> Iterator[list[Argument]]:
     """Chunks that the server gathers back into `data`. Only large data needs `describe`."""
-    if is_small(data):
+    if is_small(data) or any(tensor.pattern for tensor in data):
         yield data
         return
     whole = _given_whole(data, describe())

@@ -1,0 +1,99 @@
+"""Evaluate and Gradient over streams that stay open."""
+
+import functools
+import queue
+import threading
+from contextlib import suppress
+from typing import Any
+
+import grpc
+
+from gradwire._calls import Calls
+from gradwire._connection import Connection
+from gradwire._error import Error
+from gradwire._wire import Parts
+
+
+class Stream(Calls):
+    """A client's calls, without the cost of starting each. Threads that share it take turns.
+
+    It stays usable after any failure. Once it is closed its calls go one by one, as a client's do,
+    so a tape may outlive it.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._open: dict[str, _Duplex] = {}
+        self._closed = False
+
+    def close(self) -> None:
+        """Waits for the call in progress, and ends the streams."""
+        with self._lock:
+            self._closed = True
+            while self._open:
+                self._open.popitem()[1].finish()
+
+    def _call(self, method: str, request: Parts, timeout: float | None) -> bytes:
+        if not self._lock.acquire(timeout=-1 if timeout is None else max(timeout, 0)):
+            raise _timed_out()
+        try:
+            if self._closed:
+                return self._connection.call(method, request, timeout)
+            duplex = self._open.get(method)
+            if duplex is None or duplex.has_ended():
+                duplex = self._open[method] = _Duplex(self._connection, f"Stream{method}")
+            return duplex.exchange(request, timeout)
+        finally:
+            self._lock.release()
+
+
+class _Duplex:
+    """One streaming call, in which each request gets one reply."""
+
+    def __init__(self, connection: Connection, method: str) -> None:
+        self._connection = connection
+        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._call: Any = connection.start(method, iter(self._requests.get, None))
+        # gRPC's sending thread waits on the queue, however the call ends.
+        self._end_requests = functools.partial(self._requests.put, None)
+        if not self._call.add_callback(self._end_requests):
+            self._end_requests()
+
+    def has_ended(self) -> bool:
+        return not self._call.is_active()
+
+    def exchange(self, request: Parts, timeout: float | None) -> bytes:
+        # A stream has one deadline for its whole life, so a request's is kept here.
+        expired = threading.Event()
+        timer = None if timeout is None else threading.Timer(timeout, self._expire, [expired])
+        try:
+            self._requests.put(b"".join(request))
+            if timer:
+                timer.start()
+            reply: bytes | None = next(self._call, None)
+        except grpc.RpcError as failure:
+            raise _timed_out() if expired.is_set() else self._connection.error(failure) from None
+        except BaseException:
+            self._call.cancel()  # Or the next request would get this one's reply.
+            raise
+        finally:
+            if timer and timer.is_alive():
+                timer.cancel()
+                timer.join()
+        if reply is None:
+            raise Error(grpc.StatusCode.UNAVAILABLE, "the server ended the stream without a reply")
+        return reply
+
+    def finish(self) -> None:
+        self._end_requests()
+        with suppress(grpc.RpcError):
+            next(self._call, None)
+
+    def _expire(self, expired: threading.Event) -> None:
+        expired.set()
+        self._call.cancel()
+
+
+def _timed_out() -> Error:
+    return Error(grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded")
