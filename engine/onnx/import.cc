@@ -3,22 +3,35 @@
 #include <new>
 #include <utility>
 
+#include "engine/onnx/assemble.h"
+#include "engine/onnx/flatten.h"
 #include "engine/onnx/format/parse.h"
 #include "engine/onnx/initializers.h"
-#include "engine/onnx/operator.h"
+#include "engine/onnx/rewrites/rewrites.h"
+#include "engine/onnx/walk.h"
 
 namespace gradwire {
 namespace {
 
+// For classifying initializers, to which a use at any depth is evidence.
+ModelFile WithAllNodes(ModelFile file, const OnnxGraph& graph) {
+  file.initializers = graph.initializers;
+  file.nodes.clear();
+  ForEachNode(graph, [&](const OnnxNode& node) { file.nodes.push_back(node); });
+  return file;
+}
+
 absl::StatusOr<Model> MakeModel(ModelFile file) {
-  RestoreMergedInitializers(file);
-  GraphDefinition graph{.inputs = file.inputs, .outputs = file.outputs};
-  for (const OnnxNode& source : file.nodes) {
-    absl::StatusOr<Node> node = MakeNode(source);
-    GW_RETURN_IF_ERROR(Within(node.status(), source.label));
-    graph.nodes.push_back(*std::move(node));
+  GW_RETURN_IF_ERROR(RestoreMergedInitializers(file));
+  UniqueNames names;
+  ExpansionBudget budget;
+  GW_ASSIGN_OR_RETURN(OnnxGraph flat, Flatten(file, names, budget));
+  for (const auto rewrite : {RewriteScans, RewriteSparseTensors, RewriteRunTimeSlices}) {
+    GW_RETURN_IF_ERROR(rewrite(flat, names));
   }
-  Model model{.weights = AddInitializers(file, graph)};
+  GraphDefinition graph{.inputs = flat.inputs, .outputs = flat.outputs};
+  Model model{.weights = AddInitializers(WithAllNodes(std::move(file), flat), graph)};
+  GW_ASSIGN_OR_RETURN(graph.nodes, AssembleNodes(flat, graph.constants, budget));
   GW_ASSIGN_OR_RETURN(model.graph, Graph::Create(std::move(graph)));
   return model;
 }

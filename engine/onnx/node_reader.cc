@@ -11,7 +11,8 @@ namespace {
 
 const char* KindOf(const Attribute& attribute) {
   constexpr std::array<const char*, std::variant_size_v<Attribute>> kKinds = {
-      "an integer", "a float", "a string", "a tensor", "a list of integers", "a list of floats"};
+      "an integer",       "a float",           "a string", "a tensor",        "a list of integers",
+      "a list of floats", "a list of strings", "a graph",  "a sparse tensor", "a reference"};
   return kKinds[attribute.index()];
 }
 
@@ -51,6 +52,15 @@ std::string NodeReader::Choice(const std::string& name,
             absl::CHexEscape(choice), "'");
   }
   return choice;
+}
+
+GraphPtr NodeReader::Graph(const std::string& name, size_t inputs, size_t outputs) {
+  auto graph = Required<GraphPtr>(name);
+  if (graph != nullptr && (graph->inputs.size() != inputs || graph->outputs.size() != outputs)) {
+    Invalid("to fit the node, '", name, "' must have ", inputs, " inputs and ", outputs,
+            " outputs, not ", graph->inputs.size(), " and ", graph->outputs.size());
+  }
+  return graph;
 }
 
 bool NodeReader::IsStillAttribute(const std::string& name, size_t position, int64_t since) {

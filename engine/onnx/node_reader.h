@@ -56,6 +56,8 @@ class NodeReader {
   double Float(const std::string& name, float fallback);
   // One of `choices`, and the first by default.
   std::string Choice(const std::string& name, absl::Span<const absl::string_view> choices);
+  // A required graph with so many inputs and outputs. Good only if Finish succeeds.
+  GraphPtr Graph(const std::string& name, size_t inputs, size_t outputs);
 
   // These read an attribute that opset `since` replaced with the input at `position`.
   bool IsStillAttribute(const std::string& name, size_t position, int64_t since);

@@ -6,18 +6,16 @@
 namespace gradwire {
 namespace {
 
-absl::Status CheckArity(const char* what, const std::vector<std::string>& names, Arity arity) {
-  const int64_t count = std::ssize(names);
-  const bool variadic = arity.max == Arity::kVariadic;
-  if (count < arity.min || count > arity.max) {
-    std::string expected = absl::StrCat(arity.min);
-    if (arity.max != arity.min) expected += variadic ? " or more" : absl::StrCat(" to ", arity.max);
-    return InvalidArgument("the number of ", what, "s must be ", expected, ", not ", count);
-  }
-  for (int64_t position = 0; position < (variadic ? count : arity.min); ++position) {
-    if (names[position].empty()) return InvalidArgument(what, " ", position, " is missing");
-  }
-  return absl::OkStatus();
+const std::vector<Operator>& StructuredOperators() {
+  static const std::vector<Operator> operators = {
+      {.name = "If", .structure = Structure::kIf},
+      {.name = "Loop", .structure = Structure::kLoop},
+      {.name = "Scan", .structure = Structure::kScan},
+      {.domain = kTrainingDomain, .name = "Gradient", .structure = Structure::kGradient},
+      {.structure = Structure::kCall},
+      {.structure = Structure::kCustomRule},
+  };
+  return operators;
 }
 
 absl::Status CheckFirstInput(Takes takes, const NodeInputs& in) {
@@ -50,14 +48,36 @@ const std::vector<Operator>& AllOperators() {
   return operators;
 }
 
+const Operator& OperatorFor(Structure structure) {
+  return *std::ranges::find(StructuredOperators(), structure, &Operator::structure);
+}
+
 const Operator* FindOperator(absl::string_view domain, absl::string_view name) {
-  const auto found = std::ranges::find_if(
-      AllOperators(), [&](const Operator& op) { return op.name == name && op.domain == domain; });
-  return found == AllOperators().end() ? nullptr : &*found;
+  if (name.empty()) return nullptr;
+  for (const auto* operators : {&AllOperators(), &StructuredOperators()}) {
+    const auto found = std::ranges::find_if(
+        *operators, [&](const Operator& op) { return op.name == name && op.domain == domain; });
+    if (found != operators->end()) return &*found;
+  }
+  return nullptr;
 }
 
 std::string QualifiedName(absl::string_view domain, absl::string_view name) {
   return absl::StrCat(domain, domain.empty() ? "" : ".", name);
+}
+
+absl::Status CheckArity(const char* what, const Strings& names, Arity arity) {
+  const int64_t count = std::ssize(names);
+  const bool variadic = arity.max == Arity::kVariadic;
+  if (count < arity.min || count > arity.max) {
+    std::string expected = absl::StrCat(arity.min);
+    if (arity.max != arity.min) expected += variadic ? " or more" : absl::StrCat(" to ", arity.max);
+    return InvalidArgument("the number of ", what, "s must be ", expected, ", not ", count);
+  }
+  for (int64_t position = 0; position < (variadic ? count : arity.min); ++position) {
+    if (names[position].empty()) return InvalidArgument(what, " ", position, " is missing");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Node> MakeNode(const OnnxNode& node) {

@@ -16,6 +16,7 @@
 namespace gradwire {
 
 inline constexpr absl::string_view kGradwireDomain = "ai.gradwire";
+inline constexpr absl::string_view kTrainingDomain = "ai.onnx.preview.training";
 
 // Emits a node's primitives and returns its outputs, of which the node may name only the first few.
 // It is given at least the operator's required inputs.
@@ -36,6 +37,17 @@ enum class Takes : uint8_t {
   kFloatsSoFar,  // ONNX defines it for integers too.
 };
 
+// The operators that stand for other nodes, and so have no `read`.
+enum class Structure : uint8_t {
+  kNone,
+  kIf,
+  kLoop,
+  kScan,
+  kGradient,
+  kCall,        // Of one of the model's functions.
+  kCustomRule,  // (a call's inputs, its results) -> the results, with the rule in graph `backward`.
+};
+
 struct Operator {
   absl::string_view domain;  // Empty for ONNX's own.
   absl::string_view name;
@@ -51,6 +63,8 @@ struct Operator {
   // are settings or carry no gradient.
   std::vector<int> weight_inputs;
   std::vector<int> fixed_inputs;
+
+  Structure structure = Structure::kNone;
 };
 
 // `read` for an operator with no attributes.
@@ -71,11 +85,15 @@ std::vector<Operator> ValueOperators();
 
 // All the families above.
 const std::vector<Operator>& AllOperators();
-// Null if there is none.
+const Operator& OperatorFor(Structure structure);
+// Among those of both kinds that a file can name. Null if there is none.
 const Operator* FindOperator(absl::string_view domain, absl::string_view name);
 
 // "Gemm", "ai.gradwire.Swish"
 std::string QualifiedName(absl::string_view domain, absl::string_view name);
+
+// `what` is "input" or "output".
+absl::Status CheckArity(const char* what, const Strings& names, Arity arity);
 
 // Checks the node against its operator. Errors do not name the node.
 absl::StatusOr<Node> MakeNode(const OnnxNode& node);

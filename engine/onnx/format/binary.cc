@@ -5,6 +5,7 @@
 
 #include <limits>
 
+#include "engine/onnx/expansion.h"
 #include "engine/onnx/format/parse.h"
 #include "engine/onnx/format/protos.h"
 #include "engine/tensor/status.h"
@@ -19,49 +20,99 @@ using Wire = pb::internal::WireFormatLite;
 // from PyTorch brings about thirty entries.
 constexpr int64_t kMaxEntries = 1 << 23;
 
+// The numbers, in onnx.proto, of the fields that libonnx 1.12 lacks.
+constexpr int kGraphMetadata = 16;
+constexpr int kNodeMetadata = 9;
+constexpr int kValueMetadata = 4;
+constexpr int kNodeOverload = 8;
+constexpr int kFunctionOverload = 13;
+constexpr int kFunctionDefaults = 11;
+
+// Null unless the field is a message that may hold many others.
+const pb::Descriptor* MessageIn(const pb::Descriptor& type, int number) {
+  if (&type == onnx::FunctionProto::descriptor() && number == kFunctionDefaults) {
+    return onnx::AttributeProto::descriptor();
+  }
+  const pb::FieldDescriptor* field = type.FindFieldByNumber(number);
+  return field != nullptr ? field->message_type() : nullptr;
+}
+
 // Takes each message, string and unknown field off `budget`. Stops, and returns false, when that
-// runs out or the bytes are malformed.
+// runs out, the stream's budget for recursion does, or the bytes are malformed.
 bool CountEntries(pb::io::CodedInputStream& stream, const pb::Descriptor& type, int64_t& budget) {
   while (const uint32_t tag = stream.ReadTag()) {
     const pb::FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
     const bool sized = Wire::GetTagWireType(tag) == Wire::WIRETYPE_LENGTH_DELIMITED;
     if ((sized || field == nullptr) && --budget < 0) return false;
     if (Wire::GetTagWireType(tag) == Wire::WIRETYPE_START_GROUP) return false;  // ONNX has none.
-    if (!sized || field == nullptr || field->message_type() == nullptr) {
+    const pb::Descriptor* inner = MessageIn(type, Wire::GetTagFieldNumber(tag));
+    if (!sized || inner == nullptr) {
       if (!Wire::SkipField(&stream, tag)) return false;
       continue;
     }
     int bytes = 0;
     if (!stream.ReadVarintSizeAsInt(&bytes)) return false;
     const auto [limit, depth_left] = stream.IncrementRecursionDepthAndPushLimit(bytes);
-    if (depth_left < 0 || !CountEntries(stream, *field->message_type(), budget)) return false;
+    if (depth_left < 0 || !CountEntries(stream, *inner, budget)) return false;
     if (!stream.DecrementRecursionDepthAndPopLimit(limit)) return false;
   }
   return true;
 }
 
-Metadata ReadMetadata(const pb::UnknownFieldSet& fields, int number) {
-  Metadata metadata;
+// The bytes of each string or message that has this field number.
+std::vector<const std::string*> Unknown(const pb::UnknownFieldSet& fields, int number) {
+  std::vector<const std::string*> found;
   for (int i = 0; i < fields.field_count(); ++i) {
     const pb::UnknownField& field = fields.field(i);
+    if (field.number() == number && field.type() == pb::UnknownField::TYPE_LENGTH_DELIMITED) {
+      found.push_back(&field.length_delimited());
+    }
+  }
+  return found;
+}
+
+// Weights take their names from some entries, so one that is not UTF-8 is left out.
+Metadata ReadMetadata(const pb::UnknownFieldSet& fields, int number) {
+  Metadata metadata;
+  for (const std::string* bytes : Unknown(fields, number)) {
     onnx::StringStringEntryProto entry;
-    if (field.number() == number && field.type() == pb::UnknownField::TYPE_LENGTH_DELIMITED &&
-        entry.ParseFromString(field.length_delimited())) {
+    if (entry.ParseFromString(*bytes) && CheckName(entry.value()).ok()) {
       metadata[entry.key()] = entry.value();
     }
   }
   return metadata;
 }
 
+std::string ReadString(const pb::UnknownFieldSet& fields, int number) {
+  const std::vector<const std::string*> found = Unknown(fields, number);
+  return found.empty() ? "" : *found.back();
+}
+
 }  // namespace
 
-// The numbers are those of metadata_props in onnx.proto.
 Metadata MetadataOf(const onnx::GraphProto& graph) {
-  return ReadMetadata(graph.unknown_fields(), 16);
+  return ReadMetadata(graph.unknown_fields(), kGraphMetadata);
 }
-Metadata MetadataOf(const onnx::NodeProto& node) { return ReadMetadata(node.unknown_fields(), 9); }
+Metadata MetadataOf(const onnx::NodeProto& node) {
+  return ReadMetadata(node.unknown_fields(), kNodeMetadata);
+}
 Metadata MetadataOf(const onnx::ValueInfoProto& value) {
-  return ReadMetadata(value.unknown_fields(), 4);
+  return ReadMetadata(value.unknown_fields(), kValueMetadata);
+}
+std::string OverloadOf(const onnx::NodeProto& node) {
+  return ReadString(node.unknown_fields(), kNodeOverload);
+}
+std::string OverloadOf(const onnx::FunctionProto& function) {
+  return ReadString(function.unknown_fields(), kFunctionOverload);
+}
+
+absl::StatusOr<std::vector<onnx::AttributeProto>> DefaultsOf(const onnx::FunctionProto& function) {
+  std::vector<onnx::AttributeProto> defaults;
+  for (const std::string* bytes : Unknown(function.unknown_fields(), kFunctionDefaults)) {
+    if (defaults.emplace_back().ParseFromString(*bytes)) continue;
+    return InvalidArgument("function ", function.name(), " has a damaged default attribute");
+  }
+  return defaults;
 }
 
 absl::StatusOr<ModelFile> ParseBinary(absl::string_view bytes) {
@@ -76,6 +127,7 @@ absl::StatusOr<ModelFile> ParseBinary(absl::string_view bytes) {
     return absl::ResourceExhaustedError(
         absl::StrCat("the model has more than ", kMaxEntries, " nodes, names and other entries"));
   }
+  if (stream.RecursionBudget() < 0) return NestedTooDeep();
   onnx::ModelProto model;
   if (!counted || !model.ParseFromArray(bytes.data(), size)) {
     return InvalidArgument("not a binary ONNX model: it is cut short, damaged or something else");

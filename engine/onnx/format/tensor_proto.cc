@@ -61,6 +61,54 @@ absl::StatusOr<Tensor> CopyData(onnx::TensorProto& proto, const TensorType& type
   return Tensor::Copy(type, bytes);
 }
 
+// From a position in the flat tensor for each value, or a row of coordinates, to the latter.
+absl::StatusOr<Tensor> ReadCoordinates(onnx::TensorProto& proto, int64_t count, DimSpan shape) {
+  const int64_t rank = std::ssize(shape);
+  const TensorType type{DType::kInt64, {count, rank}};
+  if (count == 0 && proto.dims().empty()) return Tensor::Zeros(type);
+  GW_ASSIGN_OR_RETURN(const Tensor given, ReadTensor(proto));
+  const bool flat = given.type() == TensorType{DType::kInt64, {count}};
+  if (!flat && given.type() != type) {
+    return InvalidArgument("the indices must be int64[", count, "] or ", ToString(type), ", not ",
+                           ToString(given.type()));
+  }
+  const absl::Span<const int64_t> indices = given.values<int64_t>();
+  const int64_t total = Product(shape);
+  for (int64_t i = 0; i < given.size(); ++i) {
+    if (indices[i] >= 0 && indices[i] < (flat ? total : shape[i % rank])) continue;
+    return InvalidArgument("index ", indices[i], " of value ", flat ? i : i / rank,
+                           " is out of range for the shape ", ToString(shape));
+  }
+  if (!flat) return given;
+  GW_ASSIGN_OR_RETURN(Tensor coordinates, Tensor::Allocate(type));
+  const Dims strides = StridesOf(shape);
+  int64_t* next = coordinates.mutable_values<int64_t>().data();
+  for (const int64_t index : indices) {
+    for (int64_t axis = 0; axis < rank; ++axis) *next++ = index / strides[axis] % shape[axis];
+  }
+  return coordinates;
+}
+
+// The dense and the sparse message have the same fields.
+template <typename Proto>
+absl::StatusOr<TensorSpec> ReadTensorType(const Proto& type, bool is_sparse) {
+  TensorSpec spec{.is_sparse = is_sparse};
+  GW_ASSIGN_OR_RETURN(spec.dtype, ElementType(type.elem_type()));
+  if (!type.has_shape()) return spec;
+
+  std::vector<DimSpec>& shape = spec.shape.emplace();
+  Dims smallest;
+  for (const auto& dim : type.shape().dim()) {
+    GW_RETURN_IF_ERROR(CheckName(dim.dim_param()));
+    // Some converters write -1 for an open axis.
+    const bool fixed = dim.has_dim_value() && dim.dim_value() != -1;
+    shape.push_back({fixed ? dim.dim_value() : DimSpec::kAny, dim.dim_param()});
+    smallest.push_back(fixed ? dim.dim_value() : 1);
+  }
+  GW_RETURN_IF_ERROR(CheckDeclaredShape(smallest));
+  return spec;
+}
+
 }  // namespace
 
 absl::StatusOr<Tensor> ReadTensor(onnx::TensorProto& proto) {
@@ -76,27 +124,28 @@ absl::StatusOr<Tensor> ReadTensor(onnx::TensorProto& proto) {
   return tensor;
 }
 
-absl::StatusOr<TensorSpec> ReadType(const onnx::TypeProto& type) {
-  if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET) return InvalidArgument("it has no type");
-  if (!type.has_tensor_type()) {
-    return absl::UnimplementedError(
-        "sequences, maps, optionals and sparse tensors are not supported");
+absl::StatusOr<SparseTensor> ReadSparseTensor(onnx::SparseTensorProto& proto) {
+  Dims shape(proto.dims().begin(), proto.dims().end());
+  GW_RETURN_IF_ERROR(CheckDeclaredShape(shape));
+  SparseTensor sparse;
+  GW_ASSIGN_OR_RETURN(sparse.values, ReadTensor(*proto.mutable_values()));
+  if (sparse.values.rank() != 1) {
+    return InvalidArgument("the values must have one axis, not ", sparse.values.rank());
   }
-  TensorSpec spec;
-  GW_ASSIGN_OR_RETURN(spec.dtype, ElementType(type.tensor_type().elem_type()));
-  if (!type.tensor_type().has_shape()) return spec;
+  GW_ASSIGN_OR_RETURN(sparse.indices,
+                      ReadCoordinates(*proto.mutable_indices(), sparse.values.size(), shape));
+  shape.insert(shape.begin(), 0);
+  GW_ASSIGN_OR_RETURN(sparse.shape, Tensor::Zeros({DType::kBool, shape}));
+  sparse.indices.buffer().Seal();
+  sparse.shape.buffer().Seal();
+  return sparse;
+}
 
-  std::vector<DimSpec>& shape = spec.shape.emplace();
-  Dims smallest;
-  for (const auto& dim : type.tensor_type().shape().dim()) {
-    GW_RETURN_IF_ERROR(CheckName(dim.dim_param()));
-    // Some converters write -1 for an open axis.
-    const bool fixed = dim.has_dim_value() && dim.dim_value() != -1;
-    shape.push_back({fixed ? dim.dim_value() : DimSpec::kAny, dim.dim_param()});
-    smallest.push_back(fixed ? dim.dim_value() : 1);
-  }
-  GW_RETURN_IF_ERROR(CheckDeclaredShape(smallest));
-  return spec;
+absl::StatusOr<TensorSpec> ReadType(const onnx::TypeProto& type) {
+  if (type.has_tensor_type()) return ReadTensorType(type.tensor_type(), false);
+  if (type.has_sparse_tensor_type()) return ReadTensorType(type.sparse_tensor_type(), true);
+  if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET) return InvalidArgument("it has no type");
+  return absl::UnimplementedError("sequences, maps and optionals are not supported");
 }
 
 }  // namespace gradwire

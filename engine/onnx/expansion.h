@@ -1,0 +1,56 @@
+// What the steps of an import share as they add to a model: fresh names, and limits.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "engine/tensor/status.h"
+
+namespace gradwire {
+
+// Of subgraphs, custom rules and Gradient nodes within each other. The runtime recurses on each.
+inline constexpr int kMaxNesting = 24;
+
+inline absl::Status NestedTooDeep() {
+  return absl::ResourceExhaustedError(
+      absl::StrCat("subgraphs and Gradient nodes are nested more than ", kMaxNesting, " deep"));
+}
+
+class UniqueNames {
+ public:
+  // `wanted` itself the first time, and then "wanted#2" and so on.
+  std::string Fresh(const std::string& wanted) {
+    std::string name = wanted;
+    while (!last_suffix_.try_emplace(name, 1).second) {
+      name = absl::StrCat(wanted, "#", ++last_suffix_[wanted]);
+    }
+    return name;
+  }
+
+ private:
+  absl::flat_hash_map<std::string, int64_t> last_suffix_;
+};
+
+// Calls and Gradient nodes copy nodes, so a small file can stand for a huge graph.
+class ExpansionBudget {
+ public:
+  // Roughly what each takes in memory, besides its text.
+  static constexpr size_t kNodeBytes = 256;
+  static constexpr size_t kNameBytes = 32;
+
+  absl::Status Spend(size_t bytes) {
+    spent_ += bytes;
+    if (spent_ <= kMaxBytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "function calls and Gradient nodes expand to more than ", kMaxBytes >> 20, " MiB"));
+  }
+
+ private:
+  static constexpr size_t kMaxBytes = size_t{128} << 20;
+
+  size_t spent_ = 0;
+};
+
+}  // namespace gradwire
