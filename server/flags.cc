@@ -67,12 +67,19 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
           "The chunks that one StreamTrain gathers");
   AddSize(app, "--max-call-bytes", limits.max_call_bytes,
           "Working memory of one evaluation, gradient or training step");
+  AddSize(app, "--max-tape-bytes", limits.max_tape_bytes, "All kept tapes together");
   AddSize(app, "--plan-cache-bytes", flags.engine.plan_cache_bytes, "Compiled plans kept");
   app.add_option("--max-calls", limits.max_calls, "Calls of each kind running or waiting")
       ->check(CLI::Range(1, 1'000'000));
   app.add_option("--max-trained-versions", limits.max_trained_versions,
                  "Trained versions kept for each graph")
       ->check(CLI::Range(1, 10'000));
+  app.add_option("--max-loop-trips", limits.max_loop_trips,
+                 "Trips of all the loops in one evaluation, gradient or training step")
+      ->check(CLI::Range(int64_t{1}, int64_t{1} << 50).description(""));
+  app.add_option("--max-tape-seconds", limits.max_tape_seconds,
+                 "The longest time to live of a kept tape")
+      ->check(CLI::Range(1, 10'000'000));
 
   try {
     app.parse(argc, argv);
@@ -80,6 +87,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   flags.engine.max_call_bytes = limits.max_call_bytes;
+  flags.engine.max_loop_trips = limits.max_loop_trips;
   return flags;
 }
 

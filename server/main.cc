@@ -39,9 +39,11 @@ absl::Status Serve(const Flags& flags) {
   Metrics metrics(MethodNames(), [&] { return engine->plan_cache_stats(); });
   Registry registry(flags.limits.max_trained_versions, metrics,
                     [&](const Graph& graph) { engine->Forget(graph); });
+  TapeStore tapes(flags.limits.max_tape_bytes, metrics);
   // More workers than cores, so that a few long calls do not hold up all the rest.
   Scheduler scheduler(2 * info.threads + 2, flags.limits.max_calls);
-  const Backend backend{flags.limits, flags.engine.device, *engine, metrics, registry, scheduler};
+  const Backend backend{flags.limits, flags.engine.device, *engine, metrics, registry, tapes,
+                        scheduler};
 
   GW_ASSIGN_OR_RETURN(const MetricsEndpoint endpoint,
                       MetricsEndpoint::Start(flags.metrics_listen, metrics));

@@ -13,7 +13,7 @@ absl::StatusOr<TurnQueue::Turn> TurnQueue::Wait(const std::stop_token& stop, int
   const auto place = line_.emplace(line_.end());
   if (place->wait(lock, stop, [&] { return place == line_.begin(); })) return Turn(this);
   line_.erase(place);
-  return absl::CancelledError("cancelled while waiting for its turn to train");
+  return absl::CancelledError("cancelled while waiting for its turn");
 }
 
 int64_t TurnQueue::length() const {

@@ -40,6 +40,11 @@ void Metrics::RemoveGraph(const std::string& name) {
   graphs_.erase(name);
 }
 
+void Metrics::RecordTapes(int64_t count, int64_t bytes) {
+  tapes_ = count;
+  tape_bytes_ = bytes;
+}
+
 std::string Metrics::Render() const {
   using enum MetricType;
   MetricFamily requests{"gradwire_requests_total", "Calls finished.", Counter};
@@ -88,6 +93,8 @@ std::string Metrics::Render() const {
       std::move(loss),
       std::move(version),
       Unlabelled("gradwire_graphs", "Graphs held.", Gauge, std::ssize(graphs)),
+      Unlabelled("gradwire_tapes", "Tapes kept.", Gauge, tapes_),
+      Unlabelled("gradwire_tape_bytes", "Size of the tapes kept.", Gauge, tape_bytes_),
       Unlabelled("gradwire_plan_cache_hits_total", "Plans found in the cache.", Counter,
                  cache.hits),
       Unlabelled("gradwire_plan_cache_misses_total", "Plans compiled.", Counter, cache.misses),

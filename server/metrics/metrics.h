@@ -1,6 +1,7 @@
 // Everything that the server reports to Prometheus.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -25,6 +26,9 @@ class Metrics {
   // For calls that name no graph, or one that does not exist. Their `graph` label is empty.
   GraphMetrics& no_graph() { return no_graph_; }
 
+  // What the kept tapes now come to.
+  void RecordTapes(int64_t count, int64_t bytes);
+
   // In Prometheus's text format.
   std::string Render() const;
 
@@ -32,6 +36,8 @@ class Metrics {
   const std::vector<std::string> methods_;
   const std::function<PlanCacheStats()> plan_cache_;
   GraphMetrics no_graph_;
+  std::atomic<int64_t> tapes_ = 0;
+  std::atomic<int64_t> tape_bytes_ = 0;
 
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<GraphMetrics>> graphs_;

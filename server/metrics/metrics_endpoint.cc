@@ -20,18 +20,26 @@ int Scrape(mg_connection* connection, void* metrics) {
   }
 }
 
+constexpr char kPattern[] = "/metrics$";
+
+// Removing the handler waits for the scrapes in progress. mg_stop would wait for the listening
+// thread too, which looks up only every 2 seconds.
+void StopScrapes(mg_context* context) {
+  mg_set_request_handler(context, kPattern, nullptr, nullptr);
+}
+
 }  // namespace
 
 absl::StatusOr<MetricsEndpoint> MetricsEndpoint::Start(const std::string& address,
                                                        Metrics& metrics) {
   const char* options[] = {"listening_ports", address.c_str(), "num_threads", "2", nullptr};
-  Context context(mg_start(nullptr, nullptr, options), mg_stop);
+  Context context(mg_start(nullptr, nullptr, options), StopScrapes);
   if (context == nullptr) {
     return absl::UnavailableError(
         absl::StrCat("cannot serve metrics on ", address,
                      ": the port is taken, or the host is no local IPv4 address"));
   }
-  mg_set_request_handler(context.get(), "/metrics$", Scrape, &metrics);
+  mg_set_request_handler(context.get(), kPattern, Scrape, &metrics);
   return MetricsEndpoint(std::move(context));
 }
 

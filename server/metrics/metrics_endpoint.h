@@ -15,7 +15,8 @@ namespace gradwire::server {
 // outside our prefix.
 class MetricsEndpoint {
  public:
-  // Listens at HOST:PORT until it is destroyed. `metrics` must outlive it.
+  // Serves at HOST:PORT until it is destroyed, though the port stays open until the process ends.
+  // `metrics` must outlive it.
   static absl::StatusOr<MetricsEndpoint> Start(const std::string& address, Metrics& metrics);
 
   int port() const;

@@ -7,6 +7,7 @@
 
 #include "engine/runtime/engine.h"
 #include "server/graphs/registry.h"
+#include "server/graphs/tape_store.h"
 #include "server/metrics/metrics.h"
 #include "server/scheduling/scheduler.h"
 
@@ -23,6 +24,9 @@ struct Limits {
   int64_t max_call_bytes = EngineOptions().max_call_bytes;
   int64_t max_calls = 1024;
   int64_t max_trained_versions = 16;
+  int64_t max_loop_trips = EngineOptions().max_loop_trips;
+  int64_t max_tape_bytes = int64_t{4} << 30;
+  int64_t max_tape_seconds = 3600;
 };
 
 struct Backend {
@@ -31,6 +35,7 @@ struct Backend {
   Engine& engine;
   Metrics& metrics;
   Registry& registry;
+  TapeStore& tapes;
   Scheduler& scheduler;
 };
 

@@ -9,6 +9,19 @@
 #include "server/rpc/text.h"
 
 namespace gradwire::server {
+namespace {
+
+absl::Status WorkerRequired() { return absl::UnavailableError("the call needs a worker"); }
+
+}  // namespace
+
+absl::Status Call::RequireWorker() const {
+  return options_.only_if_quick ? WorkerRequired() : absl::OkStatus();
+}
+
+bool Call::NeedsWorker(const absl::Status& outcome) {
+  return !outcome.ok() && (IsNotQuick(outcome) || outcome == WorkerRequired());
+}
 
 absl::StatusOr<ServedGraph*> Call::UseGraph(const std::string& name) {
   graph_name_ = name;
@@ -19,6 +32,13 @@ absl::StatusOr<ServedGraph*> Call::UseGraph(const std::string& name) {
 absl::StatusOr<VersionPtr> Call::Pin(const std::string& name, int64_t version) {
   GW_ASSIGN_OR_RETURN(const ServedGraph* graph, UseGraph(name));
   return graph->Pin(version);
+}
+
+void Call::MarkArrival() {
+  arrival_ = std::chrono::steady_clock::now();
+  graph_name_.clear();
+  graph_.reset();
+  note_.clear();
 }
 
 std::chrono::duration<double> Call::elapsed() const {

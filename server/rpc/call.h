@@ -1,4 +1,4 @@
-// One RPC in progress: what a handler sees, and the one path that every outcome takes.
+// One call in progress: what a handler sees, and the one path that every outcome takes.
 #pragma once
 
 #include <google/protobuf/arena.h>
@@ -29,6 +29,8 @@ class Call {
   const Backend& backend() const { return backend_; }
   // For the engine. Its `stop` fires when the client cancels, its deadline passes or it goes away.
   const CallOptions& options() const { return options_; }
+  // Comes before work that is never quick. On the polling thread it fails with NeedsWorker.
+  absl::Status RequireWorker() const;
 
   // The request, or the next message of a stream. Null once the client has ended the stream; a
   // stream that breaks off is an error instead.
@@ -56,10 +58,13 @@ class Call {
   Call(const Backend& backend, const Method& method) : backend_(backend), method_(method) {}
 
   const Method& method() const { return method_; }
-  void MarkArrival() { arrival_ = std::chrono::steady_clock::now(); }
+  // Starts the clock, and forgets the request before, if any.
+  void MarkArrival();
   std::chrono::duration<double> elapsed() const;
 
   absl::Status RunHandler(CallOptions options);
+  // Whether a handler that ran under only_if_quick has to run again without it.
+  static bool NeedsWorker(const absl::Status& outcome);
   // Counts and logs the outcome, and returns it as the client should see it.
   absl::Status Conclude(const absl::Status& outcome);
 

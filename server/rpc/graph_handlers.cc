@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
+#include "engine/graph/sparse.h"
 #include "engine/onnx/import.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/tensor_decoder.h"
@@ -20,6 +22,7 @@ constexpr int64_t kElementsPerPiece = 256 << 10;
 void Describe(const TensorSpec& spec, v1::TensorSpec& message) {
   message.set_name(ValidUtf8(spec.name));
   message.set_dtype(static_cast<v1::DType>(spec.dtype));
+  message.set_sparse(spec.is_sparse);
   message.set_unknown_rank(!spec.shape);
   if (!spec.shape) return;
   for (const DimSpec& dim : *spec.shape) {
@@ -49,13 +52,25 @@ void Describe(const Version& version, v1::Version& message) {
   if (version.loss) message.set_loss(*version.loss);
 }
 
+// A sparse input is one tensor to a client, and three to the graph.
+void DescribeInputs(const Graph& graph, v1::Graph& message) {
+  absl::flat_hash_set<std::string> companions;
+  for (const TensorSpec& input : graph.inputs()) {
+    if (!input.is_sparse) continue;
+    companions.insert({SparseIndicesName(input.name), SparseShapeName(input.name)});
+  }
+  for (const TensorSpec& input : graph.inputs()) {
+    if (!companions.contains(input.name)) Describe(input, *message.add_inputs());
+  }
+}
+
 v1::Graph Describe(const std::string& name, const Version& version,
                    absl::Span<const VersionPtr> versions) {
   const Graph& graph = *version.model.graph;
   v1::Graph message;
   message.set_name(name);
   message.set_version(version.number);
-  for (const TensorSpec& input : graph.inputs()) Describe(input, *message.add_inputs());
+  DescribeInputs(graph, message);
   for (const TensorSpec& output : graph.outputs()) Describe(output, *message.add_outputs());
   for (const WeightSpec& weight : graph.weights()) Describe(weight, *message.add_weights());
   for (const VersionPtr& other : versions) Describe(*other, *message.add_versions());
@@ -132,6 +147,22 @@ absl::Status DescribeGraph(Call& call) {
   GW_ASSIGN_OR_RETURN(const ServedGraph* graph, call.UseGraph(request->graph()));
   GW_ASSIGN_OR_RETURN(const VersionPtr version, graph->Pin(request->version()));
   call.Reply(Describe(request->graph(), *version, graph->versions()));
+  return absl::OkStatus();
+}
+
+absl::Status InferShapes(Call& call) {
+  GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::InferShapesRequest>());
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(request->graph(), request->version()));
+  TensorDecoder decoder(*version->model.graph, request, TensorDecoder::Placeholders::kAllowed);
+  GW_ASSIGN_OR_RETURN(const auto inputs, decoder.Inputs(request->inputs()));
+  const std::vector<absl::string_view> names(request->outputs().begin(), request->outputs().end());
+  GW_ASSIGN_OR_RETURN(
+      const auto outputs,
+      call.backend().engine.InferShapes(version->model, {inputs, names}, call.options().stop));
+  v1::InferShapesResponse response;
+  response.set_version(version->number);
+  for (const TensorSpec& output : outputs) Describe(output, *response.add_outputs());
+  call.Reply(response);
   return absl::OkStatus();
 }
 

@@ -9,6 +9,7 @@ namespace gradwire::server {
 // compute_handlers.cc
 absl::Status Evaluate(Call& call);
 absl::Status Gradient(Call& call);
+absl::Status ReleaseTape(Call& call);
 
 // train_handlers.cc
 absl::Status Train(Call& call);
@@ -17,6 +18,7 @@ absl::Status StreamTrain(Call& call);
 // graph_handlers.cc
 absl::Status PutGraph(Call& call);
 absl::Status DescribeGraph(Call& call);
+absl::Status InferShapes(Call& call);
 absl::Status ListGraphs(Call& call);
 absl::Status DeleteGraph(Call& call);
 absl::Status ReadWeights(Call& call);

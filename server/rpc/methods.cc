@@ -13,6 +13,14 @@ const google::protobuf::MethodDescriptor* Find(const char* name) {
   return Message::descriptor()->file()->service(0)->FindMethodByName(name);
 }
 
+template <typename Response>
+MessageWriter ErrorResponse(const absl::Status& status) {
+  Response response;
+  response.mutable_error()->set_code(status.raw_code());
+  response.mutable_error()->set_message(std::string(status.message()));
+  return MessageWriter(response);
+}
+
 }  // namespace
 
 absl::Span<const Method> Methods() {
@@ -23,6 +31,12 @@ absl::Span<const Method> Methods() {
   static const Method methods[] = {
       {kGradwire("Evaluate"), Evaluate, kCompute, kAtOnce},
       {kGradwire("Gradient"), Gradient, kCompute, kAtOnce},
+      {kGradwire("StreamEvaluate"), Evaluate, kCompute, kAtOnce,
+       ErrorResponse<v1::EvaluateResponse>},
+      {kGradwire("StreamGradient"), Gradient, kCompute, kAtOnce,
+       ErrorResponse<v1::GradientResponse>},
+      {kGradwire("InferShapes"), InferShapes, kCompute},
+      {kGradwire("ReleaseTape"), ReleaseTape, kManage},
       {kGradwire("Train"), Train, kTrain},
       {kGradwire("StreamTrain"), StreamTrain, kTrain},
       {kGradwire("PutGraph"), PutGraph, kManage},

@@ -16,12 +16,14 @@ class MethodDescriptor;
 namespace gradwire::server {
 
 class Call;
+class MessageWriter;
 
 struct Method {
   enum class Start : uint8_t {
     kInLane,
     // A small request is first tried on the polling thread, under CallOptions::only_if_quick. If
-    // the handler fails with IsNotQuick, it runs again from the start in its lane. For unary RPCs.
+    // the handler fails with NeedsWorker, it runs again from the start in its lane. For handlers
+    // that read one request and do not Write.
     kAtOnce,
   };
 
@@ -29,6 +31,9 @@ struct Method {
   absl::Status (*handler)(Call&);
   Lane lane;
   Start start = Start::kInLane;
+  // If set, the RPC is a stream in which each request is a call of its own, to a unary handler.
+  // This makes the response to one that fails.
+  MessageWriter (*error_response)(const absl::Status&) = nullptr;
 };
 
 // Every method of every service.

@@ -22,7 +22,7 @@ constexpr int kListenersPerQuickMethod = 32;
 
 // A Call over a completion queue. Its On... methods run on the polling thread. Its handler runs
 // there too if it is quick, and otherwise on a worker, which must not touch it after Finish.
-class Poller::WireCall final : public Call {
+class Poller::WireCall : public Call {
  public:
   // The tag of an operation on the queue.
   struct Event {
@@ -46,8 +46,28 @@ class Poller::WireCall final : public Call {
 
   void Reply(const MessageWriter& message) override { ToByteBuffer(message).Swap(&reply_); }
 
- private:
+ protected:
   ~WireCall() override = default;
+
+  // What a RequestStream does otherwise.
+  virtual void Open() { Serve(); }
+  virtual void Respond(const absl::Status& status) { End(status); }
+
+  // Runs the handler, and then Respond.
+  void Serve() {
+    MarkArrival();
+    if (!AnswerAtOnce()) HandOff();
+  }
+
+  // Ends the RPC, after the reply if there is one.
+  void End(const absl::Status& status) {
+    if (status.ok() && reply_.Valid()) {
+      stream_.WriteAndFinish(reply_, {}, grpc::Status::OK, &finished_);
+    } else {
+      stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
+                     &finished_);
+    }
+  }
 
   // OnClosed will stop the call as well, but maybe not before the handler has gone on to publish.
   absl::Status BrokenStream() {
@@ -55,14 +75,22 @@ class Poller::WireCall final : public Call {
     return absl::CancelledError("the stream broke off");
   }
 
+  // NOLINTBEGIN(misc-non-private-member-variables-in-classes): RequestStream drives these too.
+  grpc::ServerContext context_;
+  grpc::GenericServerAsyncReaderWriter stream_{&context_};
+  grpc::ByteBuffer incoming_;
+  grpc::ByteBuffer reply_;
+  std::stop_source stop_{std::nostopstate};  // A unary call that is quick needs no state here.
+  // NOLINTEND(misc-non-private-member-variables-in-classes)
+
+ private:
   void OnArrived(bool ok) {
     if (!ok) {
       // The server is shutting down, and a call that never began gets no other event.
       Destroy();
       return;
     }
-    MarkArrival();
-    if (!AnswerAtOnce()) HandOff();
+    Open();
     poller_.Listen(route_);  // After the reply, which is the more urgent.
   }
 
@@ -70,13 +98,13 @@ class Poller::WireCall final : public Call {
     if (method().start != Method::Start::kAtOnce) return false;
     if (incoming_.Length() > kMaxQuickRequestBytes) return false;
     const absl::Status outcome = RunHandler({.only_if_quick = true});
-    if (IsNotQuick(outcome)) return false;
+    if (NeedsWorker(outcome)) return false;
     Finish(outcome);
     return true;
   }
 
   void HandOff() {
-    stop_ = std::stop_source();
+    if (!stop_.stop_possible()) stop_ = std::stop_source();
     const absl::Status admitted = backend().scheduler.Submit(
         method().lane, {.work = [this] { outcome_ = RunHandler({.stop = stop_.get_token()}); },
                         .reply = [this] { Finish(outcome_); }});
@@ -84,8 +112,9 @@ class Poller::WireCall final : public Call {
   }
 
   absl::StatusOr<std::optional<int64_t>> ReadInto(google::protobuf::MessageLite& message) override {
-    if (method().descriptor->client_streaming() &&
-        !Await([&](void* tag) { stream_.Read(&incoming_, tag); })) {
+    const bool has_request =
+        !method().descriptor->client_streaming() || method().error_response != nullptr;
+    if (!has_request && !Await([&](void* tag) { stream_.Read(&incoming_, tag); })) {
       // Half an upload must never pass for a whole one.
       if (grpc_call_failed_before_recv_message(context_.c_call())) return BrokenStream();
       return std::nullopt;
@@ -116,16 +145,9 @@ class Poller::WireCall final : public Call {
   }
 
   void Finish(const absl::Status& outcome) {
-    const absl::Status status =
-        Conclude(absl::IsCancelled(outcome) && AtDeadline()
-                     ? absl::DeadlineExceededError("stopped at the client's deadline")
-                     : outcome);
-    if (status.ok() && reply_.Valid()) {
-      stream_.WriteAndFinish(reply_, {}, grpc::Status::OK, &finished_);
-    } else {
-      stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
-                     &finished_);
-    }
+    Respond(Conclude(absl::IsCancelled(outcome) && AtDeadline()
+                         ? absl::DeadlineExceededError("stopped at the client's deadline")
+                         : outcome));
   }
 
   // A client that reaches its deadline just cancels, a little ahead of our copy of that deadline:
@@ -152,13 +174,8 @@ class Poller::WireCall final : public Call {
 
   Poller& poller_;
   const Route route_;
-  grpc::ServerContext context_;
-  grpc::GenericServerAsyncReaderWriter stream_{&context_};
-  grpc::ByteBuffer incoming_;
-  grpc::ByteBuffer reply_;
 
   // Only for a call that is handed off.
-  std::stop_source stop_{std::nostopstate};
   absl::Notification* transfer_done_ = nullptr;
   bool transfer_ok_ = false;
   absl::Status outcome_;
@@ -169,6 +186,45 @@ class Poller::WireCall final : public Call {
   Event closed_{this, &WireCall::OnClosed};
   Event finished_{this, &WireCall::OnFinalEvent};
   int final_events_ = 2;
+};
+
+// An RPC in which each request is a call of its own. It reads a request, serves it, writes the
+// response and starts over, so it has one operation under way at a time and holds no thread between
+// requests. A client that does not read holds up only itself.
+class Poller::RequestStream final : public WireCall {
+ public:
+  using WireCall::WireCall;
+
+ private:
+  using Handler = decltype(Event::handle);
+
+  ~RequestStream() override = default;
+
+  void Open() override {
+    stop_ = std::stop_source();  // A cancellation may come between two requests.
+    stream_.Read(&incoming_, &read_);
+  }
+
+  void OnRead(bool ok) { ok ? Serve() : End(absl::OkStatus()); }
+
+  void Respond(const absl::Status& status) override {
+    // At shutdown the client has to find another server, so the stream does not go on.
+    if (absl::IsUnavailable(status)) {
+      End(status);
+      return;
+    }
+    if (!status.ok()) Reply(method().error_response(status));
+    stream_.Write(reply_, &written_);
+  }
+
+  void OnWritten(bool ok) {
+    incoming_.Clear();
+    reply_.Clear();
+    ok ? stream_.Read(&incoming_, &read_) : End(BrokenStream());
+  }
+
+  Event read_{this, static_cast<Handler>(&RequestStream::OnRead)};
+  Event written_{this, static_cast<Handler>(&RequestStream::OnWritten)};
 };
 
 Poller::Poller(const Backend& backend, std::unique_ptr<grpc::ServerCompletionQueue> queue,
@@ -188,7 +244,13 @@ Poller::~Poller() {
   thread_.join();
 }
 
-void Poller::Listen(const Route& route) { new WireCall(*this, route); }
+void Poller::Listen(const Route& route) {
+  if (route.method->error_response != nullptr) {
+    new RequestStream(*this, route);
+  } else {
+    new WireCall(*this, route);
+  }
+}
 
 void Poller::Poll() {
   void* tag = nullptr;

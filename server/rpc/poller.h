@@ -33,6 +33,7 @@ class Poller {
 
  private:
   class WireCall;
+  class RequestStream;
 
   void Listen(const Route& route);
   void Poll();

@@ -51,6 +51,9 @@ absl::Status GetServerInfo(Call& call) {
   limits.set_max_call_bytes(backend.limits.max_call_bytes);
   limits.set_max_calls(backend.limits.max_calls);
   limits.set_max_trained_versions(backend.limits.max_trained_versions);
+  limits.set_max_loop_trips(backend.limits.max_loop_trips);
+  limits.set_max_tape_bytes(backend.limits.max_tape_bytes);
+  limits.set_max_tape_seconds(backend.limits.max_tape_seconds);
   call.Reply(info);
   return absl::OkStatus();
 }
