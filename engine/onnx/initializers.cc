@@ -6,36 +6,17 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "engine/onnx/operator.h"
+#include "engine/onnx/pytorch_marks.h"
+#include "engine/onnx/unmerge.h"
 
 namespace gradwire {
 namespace {
 
-// The marks of PyTorch's current exporter.
-// On an initializer: PARAMETER, BUFFER or CONSTANT_TENSOR.
-constexpr const char* kKindKey = "pkg.torch.export.graph_signature.InputSpec.kind";
-// On an initializer computed from others: "['fc.weight', 'val_7']".
-constexpr const char* kSourcesKey = "pkg.onnxscript.optimizer.folded_from";
-// On the graph: lines such as "p_fc_weight: PARAMETER target='fc.weight'".
-constexpr const char* kSignatureKey = "pkg.torch.export.ExportedProgram.graph_signature";
-
 enum class Role : uint8_t { kConstant, kFrozen, kTrainable };
 
-absl::string_view Lookup(const Metadata& metadata, const char* key) {
-  const auto entry = metadata.find(key);
-  return entry == metadata.end() ? absl::string_view() : entry->second;
-}
-
 bool IsFromPyTorch(const ModelFile& file) { return file.producer == "pytorch"; }
-
-bool HasMarks(const ModelFile& file) {
-  return file.metadata.contains(kSignatureKey) ||
-         std::ranges::any_of(file.initializers, [](const Initializer& initializer) {
-           return initializer.metadata.contains(kKindKey);
-         });
-}
 
 // "val_90": all that is left of the marks once a model has been through the text syntax.
 bool HasGeneratedName(absl::string_view name) {
@@ -57,14 +38,10 @@ bool LooksLikeMask(const Tensor& tensor) {
 class Classifier {
  public:
   explicit Classifier(const ModelFile& file)
-      : from_pytorch_(IsFromPyTorch(file)), has_marks_(HasMarks(file)) {
-    for (const absl::string_view line :
-         absl::StrSplit(Lookup(file.metadata, kSignatureKey), '\n')) {
-      const std::pair<absl::string_view, absl::string_view> halves =
-          absl::StrSplit(line, ": PARAMETER target='");
-      const absl::string_view name = halves.second.substr(0, halves.second.find('\''));
-      if (!name.empty()) parameters_.insert(name);
-    }
+      : from_pytorch_(IsFromPyTorch(file)),
+        has_marks_(HasMarks(file)),
+        has_signature_(!ModuleTensorsOf(file).empty()),
+        from_parameters_(FoldedFromParameters(file)) {
     for (const OnnxNode& node : file.nodes) NoteUses(node);
   }
 
@@ -75,13 +52,12 @@ class Classifier {
     // Patterns such as GELU's only fuse if their numbers are compiled in.
     const Role untrained = tensor.size() == 1 ? Role::kConstant : Role::kFrozen;
 
-    const absl::string_view kind = Lookup(initializer.metadata, kKindKey);
-    if (kind == "PARAMETER") return Role::kTrainable;
-    if (kind == "BUFFER") return Role::kFrozen;
+    const absl::string_view kind = KindOf(initializer);
+    if (kind == kParameterKind) return Role::kTrainable;
+    if (kind == kBufferKind) return Role::kFrozen;
     if (!kind.empty()) return untrained;
-    const absl::string_view sources = Lookup(initializer.metadata, kSourcesKey);
-    if (!sources.empty() && !parameters_.empty()) {
-      return NamesParameter(sources) ? Role::kTrainable : untrained;
+    if (has_signature_ && !FoldedFrom(initializer).empty()) {
+      return from_parameters_.contains(initializer.name) ? Role::kTrainable : untrained;
     }
 
     const auto entry = uses_.find(initializer.name);
@@ -106,22 +82,16 @@ class Classifier {
     }
   }
 
-  bool NamesParameter(absl::string_view quoted_names) const {
-    const std::vector<absl::string_view> pieces = absl::StrSplit(quoted_names, '\'');
-    return std::ranges::any_of(
-        pieces, [&](absl::string_view piece) { return parameters_.contains(piece); });
-  }
-
   bool from_pytorch_;
   bool has_marks_;
-  absl::flat_hash_set<absl::string_view> parameters_;
+  bool has_signature_;
+  absl::flat_hash_set<absl::string_view> from_parameters_;
   absl::flat_hash_map<absl::string_view, Use> uses_;
 };
 
-}  // namespace
-
-void RestoreMergedInitializers(ModelFile& file) {
-  if (!IsFromPyTorch(file) || HasMarks(file)) return;
+// The older exporter keeps one of several equal parameters, and makes each of the others an
+// Identity of it.
+void UnmergeIdentities(ModelFile& file) {
   absl::flat_hash_map<std::string, Tensor> originals;
   for (const Initializer& initializer : file.initializers) {
     originals[initializer.name] = initializer.tensor;
@@ -139,6 +109,14 @@ void RestoreMergedInitializers(ModelFile& file) {
     file.initializers.push_back({node.outputs[0], original->second});
     return true;
   });
+}
+
+}  // namespace
+
+absl::Status RestoreMergedInitializers(ModelFile& file) {
+  if (HasMarks(file)) return UnmergeByCalls(file);
+  if (IsFromPyTorch(file)) UnmergeIdentities(file);
+  return absl::OkStatus();
 }
 
 std::vector<Tensor> AddInitializers(const ModelFile& file, GraphDefinition& graph) {

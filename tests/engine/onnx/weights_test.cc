@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "absl/strings/str_replace.h"
 #include "tests/engine/onnx/protos.h"
 
 namespace gradwire {
@@ -37,6 +38,7 @@ void Mark(onnx::ModelProto& model, const std::string& name, const std::string& k
 }
 
 constexpr const char* kKind = "pkg.torch.export.graph_signature.InputSpec.kind";
+constexpr const char* kSignature = "pkg.torch.export.ExportedProgram.graph_signature";
 constexpr const char* kFoldedFrom = "pkg.onnxscript.optimizer.folded_from";
 
 TEST(WeightsTest, HandWrittenFloatsTrainUnlessNoGradientReachesThem) {
@@ -90,7 +92,7 @@ TEST(WeightsTest, AFoldedTensorTrainsIfAParameterWentIntoIt) {
         a = Add(x, unsqueeze)
         y = MatMul(a, val_3)
       })");
-  AddMetadata(*model.mutable_graph(), 16, "pkg.torch.export.ExportedProgram.graph_signature",
+  AddMetadata(*model.mutable_graph(), 16, kSignature,
               "\n# inputs\np_pos: PARAMETER target='pos'\nb_basis: BUFFER target='basis'\n");
   Mark(model, "unsqueeze", kFoldedFrom, "['pos', 'val_7']");
   Mark(model, "val_3", kFoldedFrom, "['basis']");
@@ -139,6 +141,121 @@ TEST(WeightsTest, AnyOtherIdentityKeepsItsWeightTied) {
   model.set_producer_name("pytorch");
   Mark(model, "first", kKind, "PARAMETER");
   EXPECT_EQ(RolesIn(model), (Roles{{"first", "trainable"}}));
+}
+
+// The PyTorch call that a node came from.
+struct Call {
+  std::string name;
+  std::string op;
+  std::string arguments;
+  std::string module;
+};
+
+// A file as the current exporter writes it, with a call for each node. `tensors` are the module's:
+// parameters, but for one named "buffer".
+onnx::ModelProto Exported(absl::string_view graph, const std::vector<std::string>& tensors,
+                          const std::vector<Call>& calls) {
+  onnx::ModelProto model = ProtoOf(graph);
+  std::string signature = "\n# inputs\nx: USER_INPUT\n";
+  for (const std::string& name : tensors) {
+    const char* kind = name == "buffer" ? "BUFFER" : "PARAMETER";
+    absl::StrAppend(&signature, "p_", absl::StrReplaceAll(name, {{".", "_"}}), ": ", kind,
+                    " target='", name, "'\n");
+    Mark(model, name, kKind, kind);
+  }
+  AddMetadata(*model.mutable_graph(), 16, kSignature, signature);
+  for (int i = 0; i < std::ssize(calls); ++i) {
+    const Call& call = calls[i];
+    onnx::NodeProto& node = *model.mutable_graph()->mutable_node(i);
+    AddMetadata(
+        node, 9, "pkg.torch.onnx.fx_node",
+        absl::StrCat("%", call.name, " : [num_users=1] = call_function[target=torch.ops.aten.",
+                     call.op, ".default](args = (", call.arguments, "), kwargs = {})"));
+    AddMetadata(node, 9, "pkg.torch.onnx.name_scopes",
+                absl::StrCat("['', '", call.module, "', '", call.name, "']"));
+  }
+  return model;
+}
+
+using Gradients = std::map<std::string, double>;
+
+// Of the sum of the output, where x is [[1, 2]], with respect to the first element of each weight.
+Gradients GradientsIn(const onnx::ModelProto& proto) {
+  const Model model = Import(proto).value();
+  Gradients gradients;
+  for (const WeightSpec& weight : model.graph->weights()) {
+    if (!weight.trainable) continue;
+    const auto result = SharedEngine().Gradient(
+        model, {.inputs = {{"x", Tensor::Of<float>({1, 2}, {1, 2})}}, .wrt = {weight.name}});
+    gradients[weight.name] = result.value().gradients[0].tensor.DoubleAt(0);
+  }
+  return gradients;
+}
+
+TEST(WeightsTest, TheCurrentExportersMergedWeightsTrainApartAndSharedOnesTogether) {
+  const auto model = Exported(R"(
+      g (float[1, 2] x) => (float[1, 2] y) <float[2] first = {3, 3}> {
+        a = Mul(x, first)
+        b = Add(a, first)
+        c = Add(first, b)
+        d = Sub(c, first)
+        y = Sub(d, first)
+      })",
+                              {"first", "n.second", "buffer"},
+                              {{"a", "mul", "%x, %p_first"},
+                               {"b", "add", "%a, %p_n_second"},
+                               {"c", "add", "%p_n_second, %dropout"},
+                               {"d", "sub", "%c, %p_buffer"},
+                               {"y", "sub", "%d, %full_1"}});
+  EXPECT_EQ(RolesIn(model), (Roles{{"first", "trainable"},
+                                   {"n.second", "trainable"},
+                                   {"buffer", "frozen"},
+                                   {"first.constant", "frozen"}}));
+  EXPECT_EQ(GradientsIn(model), (Gradients{{"first", 1}, {"n.second", 2}}));
+}
+
+TEST(WeightsTest, ADroppedBiasOfZerosComesBackAndATiedMatrixStaysOne) {
+  const auto model = Exported(R"(
+      g (float[1, 2] x) => (float[1, 2] y) <float[2, 2] tied = {2, 0, 0, 2}> {
+        a = Gemm<transB = 1>(x, tied)
+        b = Gemm(a, tied)
+        y = Gemm<transB = 1>(b, tied)
+      })",
+                              {"a.weight", "a.bias", "b.bias", "tied"},
+                              {{"a", "linear", "%x, %p_tied, %p_a_bias", "a"},
+                               {"b", "addmm", "%p_b_bias, %a, %p_tied"},
+                               {"y", "linear", "%b, %p_tied"}});
+  EXPECT_EQ(GradientsIn(model), (Gradients{{"a.bias", 4}, {"b.bias", 2}, {"tied", 12}}));
+}
+
+TEST(WeightsTest, FoldedWeightsThatWereMergedTrainApart) {
+  auto model = Exported(R"(
+      g (float[1, 2] x) => (float[1, 2] y) <float[2, 2] val_0 = {2, 0, 0, 2}, float[2] add = {1, 1}> {
+        a = MatMul(x, val_0)
+        b = MatMul(a, val_0)
+        c = Mul(b, add)
+        y = Add(c, add)
+      })",
+                        {"a.weight", "b.weight", "c.weight", "d.weight"},
+                        {{"a", "linear", "%x, %p_a_weight"},
+                         {"b", "linear", "%a, %p_b_weight"},
+                         {"c", "mul", "%b, %add", "c"},
+                         {"y", "add", "%c, %add_1", "d"}});
+  Mark(model, "val_0", kFoldedFrom, "['a.weight']");
+  Mark(model, "add", kFoldedFrom, "['c.weight', 'val_1']");
+  EXPECT_EQ(GradientsIn(model),
+            (Gradients{{"val_0", 2}, {"b.weight.T", 2}, {"add", 4}, {"d.weight.folded", 1}}));
+}
+
+TEST(WeightsTest, ARestoredWeightTakesNoNameThatIsInUseOrIsNotText) {
+  const auto with_second = [](const std::string& name) {
+    return Exported(
+        "g (float[1, 2] x) => (float[1, 2] y) <float w = {3}> { mean = Add(x, w) y = Sub(mean, w) "
+        "}",
+        {"w", name}, {{"mean", "add", "%x, %p_w"}, {"y", "sub", "%mean, %p_" + name}});
+  };
+  EXPECT_EQ(GradientsIn(with_second("mean")), (Gradients{{"w", 2}, {"mean.0", -2}}));
+  EXPECT_EQ(RolesIn(with_second("\xff")), (Roles{{"w", "trainable"}}));
 }
 
 }  // namespace
