@@ -75,6 +75,12 @@ Value LowerMish(const NodeInputs& in) {
 
 Value LowerSoftsign(const NodeInputs& in) { return in[0] / (1 + Apply(Op::kAbs, {in[0]})); }
 
+Value Hardmax(Value x, int64_t axis) {
+  const int position = NormalizeAxis(x.builder(), axis, x.rank());
+  if (!x.builder().ok() || x.size() == 0) return x;
+  return Cast(Equal(IndexAlong(x, position), ArgMax(x, position)), x.dtype());
+}
+
 // Before opset 13, all the axes from `axis` on count as one.
 template <Value (*kNormalize)(Value, int64_t)>
 Lowering ReadSoftmax(NodeReader& node) {
@@ -98,6 +104,7 @@ std::vector<Operator> ActivationOperators() {
       {.name = "Gelu", .read = ReadGelu},
       {.name = "HardSigmoid", .read = ReadHardSigmoid, .takes = kFloats},
       {.name = "HardSwish", .read = Plain<LowerHardSwish>, .takes = kFloats},
+      {.name = "Hardmax", .read = ReadSoftmax<Hardmax>, .takes = kFloats, .fixed_inputs = {0}},
       {.name = "LeakyRelu", .read = ReadLeakyRelu, .takes = kFloats},
       {.name = "LogSoftmax", .read = ReadSoftmax<LogSoftmax>},
       {.name = "Mish", .read = Plain<LowerMish>},

@@ -20,6 +20,28 @@ Value LowerMean(const NodeInputs& in) {
 
 Value LowerReciprocal(const NodeInputs& in) { return 1.0 / in[0]; }
 
+Value LowerTan(const NodeInputs& in) { return Apply(Op::kSin, {in[0]}) / Apply(Op::kCos, {in[0]}); }
+
+// e^x / 2, which is finite a little further than e^x is.
+Value HalfExp(Value x) {
+  const Value root = Exp(0.5 * x);
+  return 0.5 * root * root;
+}
+
+// Near 0, e^x - e^-x would cancel, in Sinh and in the derivatives of both. So there they
+// are written in t = tanh(x / 2).
+Value LowerSinh(const NodeInputs& in) {
+  const Value x = in[0];
+  const Value t = Apply(Op::kTanh, {0.5 * x});
+  return Select(Less(x * x, 1), 2 * t / (1 - t * t), HalfExp(x) - HalfExp(-x));
+}
+
+Value LowerCosh(const NodeInputs& in) {
+  const Value x = in[0];
+  const Value t = Apply(Op::kTanh, {0.5 * x});
+  return Select(Less(x * x, 1), 2 / (1 - t * t) - 1, HalfExp(x) + HalfExp(-x));
+}
+
 Value RepeatedProduct(Value base, uint64_t exponent) {
   Value result = Full(base.builder(), base.type(), 1);
   for (; exponent != 0; exponent /= 2, base = base * base) {
@@ -74,6 +96,8 @@ std::vector<Operator> ArithmeticOperators() {
       {.name = "Abs", .read = Plain<Primitive<Op::kAbs>>},
       {.name = "Add", .read = Plain<Primitive<Op::kAdd>>, .inputs = {2}},
       {.name = "Clip", .read = ReadClip, .inputs = {1, 3}},
+      {.name = "Cos", .read = Plain<Primitive<Op::kCos>>},
+      {.name = "Cosh", .read = Plain<LowerCosh>, .takes = Takes::kFloats},
       {.name = "Div", .read = Plain<Primitive<Op::kDiv>>, .inputs = {2}},
       {.name = "Erf", .read = Plain<Primitive<Op::kErf>>},
       {.name = "Exp", .read = Plain<Primitive<Op::kExp>>},
@@ -86,9 +110,13 @@ std::vector<Operator> ArithmeticOperators() {
       {.name = "Pow", .read = Plain<LowerPow>, .inputs = {2}},
       {.name = "Reciprocal", .read = Plain<LowerReciprocal>, .takes = Takes::kFloats},
       {.name = "Sign", .read = Plain<Primitive<Op::kSign>>},
+      {.name = "Sin", .read = Plain<Primitive<Op::kSin>>},
+      {.name = "Sinh", .read = Plain<LowerSinh>, .takes = Takes::kFloats},
       {.name = "Sqrt", .read = Plain<Primitive<Op::kSqrt>>},
       {.name = "Sub", .read = Plain<Primitive<Op::kSub>>, .inputs = {2}},
       {.name = "Sum", .read = Plain<Fold<Op::kAdd>>, .inputs = kMany},
+      {.name = "Tan", .read = Plain<LowerTan>, .takes = Takes::kFloats},
+      {.domain = kGradwireDomain, .name = "Log1p", .read = Plain<Primitive<Op::kLog1p>>},
   };
 }
 

@@ -32,4 +32,10 @@ Value AsMatrix(Value x, int64_t row_axes) {
   return Reshape(x, {Product(shape.first(row_axes)), Product(shape.subspan(row_axes))});
 }
 
+Value IndexAlong(Value x, int axis) {
+  Dims shape(x.rank() - axis, 1);
+  shape[0] = x.shape()[axis];
+  return Reshape(Iota(x.builder(), shape[0]), shape);
+}
+
 }  // namespace gradwire

@@ -33,4 +33,12 @@ Value Squeeze(Value x, DimSpan axes);
 // `x` as a matrix with a row for each index into its first `row_axes` axes.
 Value AsMatrix(Value x, int64_t row_axes);
 
+// The int64 index along `axis` of each element of `x`, in a shape that broadcasts against it.
+Value IndexAlong(Value x, int axis);
+
+// Column minus row, for each element of the matrices in the last two axes of `x`.
+inline Value DiagonalIndex(Value x) {
+  return IndexAlong(x, x.rank() - 1) - IndexAlong(x, x.rank() - 2);
+}
+
 }  // namespace gradwire

@@ -19,6 +19,44 @@ Lowering ReadGather(NodeReader& node) {
   return [=](const NodeInputs& in) { return Gather(in[0], in[1], axis); };
 }
 
+// The primitive does this for the last axis, when data and indices share all the others.
+Value GatherElements(Value data, Value indices, int axis) {
+  Dims swap = AllAxes(data);
+  std::swap(swap[axis], swap.back());
+  for (const int64_t other : DimSpan(swap).first(data.rank() - 1)) {
+    data = Slice(data, other, 0, indices.shape()[other]);
+    if (!data.builder().ok()) return data;
+  }
+  const int last = data.rank() - 1;
+  const Value rows = Transpose(Cast(indices, DType::kInt64), swap);
+  return Transpose(data.builder().Emit(Op::kGather, {data.dtype(), rows.shape()},
+                                       {Transpose(data, swap), rows}, {last, last}),
+                   swap);
+}
+
+Lowering ReadGatherElements(NodeReader& node) {
+  const int64_t axis = node.Int("axis", 0);
+  return [=](const NodeInputs& in) {
+    if (!IsInteger(in[1].dtype()) || in[1].rank() != in[0].rank()) {
+      return in.builder.Invalid("indices must be integers of rank ", in[0].rank(), ", not ",
+                                Name(in[1].dtype()), " of rank ", in[1].rank());
+    }
+    const int position = NormalizeAxis(in.builder, axis, in[0].rank());
+    return in.builder.ok() ? GatherElements(in[0], in[1], position) : in[0];
+  };
+}
+
+Lowering ReadTrilu(NodeReader& node) {
+  const bool upper = node.Flag("upper", true);
+  return [=](const NodeInputs& in) {
+    const Value x = in[0];
+    if (x.rank() < 2) return in.builder.Invalid("the rank must be 2 or more, not ", x.rank());
+    const Value k = in.has(1) ? Reshape(in[1], {}) : in.builder.Scalar(DType::kInt64, 0);
+    const Value diagonal = DiagonalIndex(x);
+    return Select(upper ? LessEqual(k, diagonal) : LessEqual(diagonal, k), x, ScalarLike(x, 0));
+  };
+}
+
 // Positions may count from the end, and are clamped to the axis.
 Value SliceRange(Value x, int64_t axis, int64_t start, int64_t end, int64_t step) {
   if (step == 0) return x.builder().Invalid("a step must not be 0");
@@ -113,12 +151,14 @@ std::vector<Operator> IndexingOperators() {
   return {
       {.name = "Concat", .read = ReadConcat, .inputs = {1, Arity::kVariadic}},
       {.name = "Gather", .read = ReadGather, .inputs = {2}, .weight_inputs = {0}},
+      {.name = "GatherElements", .read = ReadGatherElements, .inputs = {2}},
       {.name = "Slice", .read = ReadSlice, .inputs = {1, 5}, .known_inputs = {1, 2, 3, 4}},
       {.name = "Split",
        .read = ReadSplit,
        .inputs = {1, 2},
        .outputs = {1, Arity::kVariadic},
        .known_inputs = {1}},
+      {.name = "Trilu", .read = ReadTrilu, .inputs = {1, 2}},
   };
 }
 

@@ -11,6 +11,19 @@ Value Swapped(const NodeInputs& in) {
 
 Value LowerXor(const NodeInputs& in) { return Equal(Apply(Op::kNot, {in[0]}), in[1]); }
 
+Value LowerIsNaN(const NodeInputs& in) { return Apply(Op::kNot, {Equal(in[0], in[0])}); }
+
+Lowering ReadIsInf(NodeReader& node) {
+  const bool negative = node.Flag("detect_negative", true);
+  const bool positive = node.Flag("detect_positive", true);
+  return [=](const NodeInputs& in) {
+    const Value x = in[0];
+    if (negative && positive) return Equal(Apply(Op::kAbs, {x}), kInfinity);
+    if (negative || positive) return Equal(x, negative ? -kInfinity : kInfinity);
+    return Full(in.builder, {DType::kBool, x.shape()}, 0);
+  };
+}
+
 Operator Comparison(absl::string_view name, Lowering (*read)(NodeReader&)) {
   return {.name = name, .read = read, .inputs = {2}, .fixed_inputs = {0, 1}};
 }
@@ -25,6 +38,8 @@ std::vector<Operator> LogicOperators() {
       Comparison("Less", Plain<Primitive<Op::kLess>>),
       Comparison("LessOrEqual", Plain<Primitive<Op::kLessEqual>>),
       {.name = "And", .read = Plain<Primitive<Op::kAnd>>, .inputs = {2}},
+      {.name = "IsInf", .read = ReadIsInf, .takes = Takes::kFloats, .fixed_inputs = {0}},
+      {.name = "IsNaN", .read = Plain<LowerIsNaN>, .takes = Takes::kFloats, .fixed_inputs = {0}},
       {.name = "Not", .read = Plain<Primitive<Op::kNot>>},
       {.name = "Or", .read = Plain<Primitive<Op::kOr>>, .inputs = {2}},
       {.name = "Where", .read = Plain<Primitive<Op::kSelect>>, .inputs = {3}},

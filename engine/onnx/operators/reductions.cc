@@ -30,11 +30,49 @@ Value SumSquare(Value x, DimSpan axes) { return Sum(x * x, axes); }
 Value L1(Value x, DimSpan axes) { return Sum(Apply(Op::kAbs, {x}), axes); }
 Value L2(Value x, DimSpan axes) { return Sqrt(SumSquare(x, axes)); }
 
+// Multiplies one half by the other until one element is left. With no division in it, every
+// derivative is right at zeros.
+Value ProductAlong(Value x, int axis) {
+  TensorType type = x.type();
+  type.shape[axis] = 1;
+  Value product = Full(x.builder(), type, 1);
+  for (int64_t size = x.shape()[axis]; size > 0; size /= 2) {
+    if (size % 2 == 1) product = product * Slice(x, axis, size - 1, 1);
+    x = Slice(x, axis, 0, size / 2) * Slice(x, axis, size / 2, size / 2);
+  }
+  return product;
+}
+
+Value Prod(Value x, DimSpan axes) {
+  const std::vector<bool> reduced = AxisMask(x.builder(), axes, x.rank());
+  for (int axis = 0; axis < x.rank() && x.builder().ok(); ++axis) {
+    if (reduced[axis]) x = ProductAlong(x, axis);
+  }
+  return x;
+}
+
 Value LogSumExp(Value x, DimSpan axes) {
   const Value top = Reduce(Op::kReduceMax, x, axes);
   // Subtracting an infinite maximum from itself would give NaN.
   const Value shift = Select(Less(Apply(Op::kAbs, {top}), kInfinity), top, ScalarLike(top, 0));
   return Log(Sum(Exp(x - shift), axes)) + shift;
+}
+
+// Reduces the axes along which a tensor of the given shape would be broadcast to the input's.
+template <Value (*kReduce)(Value, DimSpan)>
+Value LowerToShape(const NodeInputs& in) {
+  const Value x = in[0];
+  const Dims shape = KnownList(in, 1);
+  if (BroadcastShapes(shape, x.shape()) != x.shape()) {
+    return in.builder.Invalid("shape ", ToString(shape), " does not broadcast to that of input 0");
+  }
+  Dims padded(x.rank() - shape.size(), 1);
+  padded.insert(padded.end(), shape.begin(), shape.end());
+  Dims axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (padded[axis] == 1) axes.push_back(axis);
+  }
+  return Reshape(kReduce(x, axes), shape);
 }
 
 Value ArgMin(Value x, int64_t axis) {
@@ -64,6 +102,11 @@ Operator Reduction(absl::string_view name, Lowering (*read)(NodeReader&),
   return {.name = name, .read = read, .inputs = {1, 2}, .takes = takes, .known_inputs = {1}};
 }
 
+Operator ReductionToShape(absl::string_view name, Lowering (*read)(NodeReader&)) {
+  return {
+      .domain = kGradwireDomain, .name = name, .read = read, .inputs = {2}, .known_inputs = {1}};
+}
+
 }  // namespace
 
 std::vector<Operator> ReductionOperators() {
@@ -76,8 +119,11 @@ std::vector<Operator> ReductionOperators() {
       Reduction("ReduceMax", ReadReduction<Extreme<Op::kReduceMax>>),
       Reduction("ReduceMean", ReadReduction<Mean>),
       Reduction("ReduceMin", ReadReduction<Extreme<Op::kReduceMin>>),
+      Reduction("ReduceProd", ReadReduction<Prod>),
       Reduction("ReduceSum", ReadReduction<Sum, 13>),
       Reduction("ReduceSumSquare", ReadReduction<SumSquare>),
+      ReductionToShape("MaxToShape", Plain<LowerToShape<Extreme<Op::kReduceMax>>>),
+      ReductionToShape("SumToShape", Plain<LowerToShape<Sum>>),
   };
 }
 

@@ -100,6 +100,30 @@ Value LowerExpand(const NodeInputs& in) {
   return BroadcastTo(in[0], BroadcastShapes(in[0].shape(), shape).value_or(shape));
 }
 
+Value TileAlong(Value x, int axis, int64_t repeats) {
+  Dims shape = x.shape();
+  const int64_t before = Product(DimSpan(shape).first(axis));
+  const int64_t after = Product(DimSpan(shape).subspan(axis + 1));
+  const Value copies = BroadcastTo(Reshape(x, {before, 1, shape[axis], after}),
+                                   {before, repeats, shape[axis], after});
+  if (!x.builder().ok()) return copies;
+  shape[axis] *= repeats;
+  return Reshape(copies, shape);
+}
+
+Value LowerTile(const NodeInputs& in) {
+  Value x = in[0];
+  const Dims repeats = KnownList(in, 1);
+  if (std::ssize(repeats) != x.rank() ||
+      std::ranges::any_of(repeats, [](int64_t n) { return n < 0; })) {
+    return in.builder.Invalid("repeats must be ", x.rank(), " counts of 0 or more, not ",
+                              ToString(repeats));
+  }
+  for (int axis = 0; axis < x.rank() && in.builder.ok(); ++axis)
+    x = TileAlong(x, axis, repeats[axis]);
+  return x;
+}
+
 }  // namespace
 
 std::vector<Operator> ShapeOperators() {
@@ -110,6 +134,7 @@ std::vector<Operator> ShapeOperators() {
       {.name = "Shape", .read = ReadShape, .reads_only_types = true, .fixed_inputs = {0}},
       {.name = "Size", .read = Plain<LowerSize>, .reads_only_types = true, .fixed_inputs = {0}},
       {.name = "Squeeze", .read = ReadSqueeze, .inputs = {1, 2}, .known_inputs = {1}},
+      {.name = "Tile", .read = Plain<LowerTile>, .inputs = {2}, .known_inputs = {1}},
       {.name = "Transpose", .read = ReadTranspose},
       {.name = "Unsqueeze", .read = ReadUnsqueeze, .inputs = {1, 2}, .known_inputs = {1}},
   };

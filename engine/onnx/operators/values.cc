@@ -1,4 +1,6 @@
 // Operators that make a value, or pass one on in some dtype.
+#include <algorithm>
+#include <cmath>
 #include <optional>
 #include <string>
 
@@ -48,6 +50,53 @@ Lowering ReadConstantOfShape(NodeReader& node) {
   };
 }
 
+DType DTypeOfAttribute(NodeReader& node, int64_t number) {
+  const absl::StatusOr<DType> dtype = ElementType(number);
+  node.Fail(dtype.status());
+  return dtype.value_or(DType::kFloat32);
+}
+
+Lowering ReadEyeLike(NodeReader& node) {
+  const Tensor k = Tensor::Of<int64_t>({}, {node.Int("k", 0)});
+  std::optional<DType> dtype;
+  if (const auto number = node.Optional<int64_t>("dtype")) dtype = DTypeOfAttribute(node, *number);
+  return [=](const NodeInputs& in) {
+    const Value x = in[0];
+    if (x.rank() != 2) return in.builder.Invalid("the rank must be 2, not ", x.rank());
+    return Cast(Equal(DiagonalIndex(x), in.builder.Constant(k)), dtype.value_or(x.dtype()));
+  };
+}
+
+// ceil((limit - start) / delta), which may be negative, too large or NaN.
+double RangeCount(const Tensor& start, const Tensor& limit, const Tensor& delta) {
+  if (IsInteger(start.dtype())) {
+    const __int128_t span = __int128_t{limit.ToDims()[0]} - start.ToDims()[0];
+    const int64_t step = delta.ToDims()[0];
+    const __int128_t count = (span + step + (step > 0 ? -1 : 1)) / step;
+    return static_cast<double>(count);
+  }
+  // ONNX divides in float32, which leaves 0.3 out of a range to 0.3 in steps of 0.1.
+  const double steps = (limit.DoubleAt(0) - start.DoubleAt(0)) / delta.DoubleAt(0);
+  return std::ceil(start.dtype() == DType::kFloat64 ? steps : static_cast<float>(steps));
+}
+
+Value LowerRange(const NodeInputs& in) {
+  const DType dtype = in[0].dtype();
+  const auto fits = [&](Value x) { return x.dtype() == dtype && x.size() == 1; };
+  if (dtype == DType::kBool || !std::ranges::all_of(in.values, fits)) {
+    return in.builder.Invalid("start, limit and delta must be single numbers of one dtype");
+  }
+  if (in.known[2].DoubleAt(0) == 0) return in.builder.Invalid("delta must not be 0");
+  const double count = RangeCount(in.known[0], in.known[1], in.known[2]);
+  if (std::isnan(count) || count > kMaxElements) {
+    return in.builder.Invalid("a range cannot have ", count, " elements");
+  }
+  const DType wide = IsFloat(dtype) ? DType::kFloat64 : DType::kInt64;
+  const Value steps = Iota(in.builder, static_cast<int64_t>(std::max(count, 0.0)));
+  const auto scalar = [&](Value x) { return Cast(Reshape(x, {}), wide); };
+  return Cast(scalar(in[0]) + Cast(steps, wide) * scalar(in[2]), dtype);
+}
+
 // These matter only for 8-bit floats, which are refused.
 void IgnoreRounding(NodeReader& node) {
   node.Flag("saturate", true);
@@ -56,10 +105,8 @@ void IgnoreRounding(NodeReader& node) {
 
 Lowering ReadCast(NodeReader& node) {
   IgnoreRounding(node);
-  const absl::StatusOr<DType> to = ElementType(node.Required<int64_t>("to"));
-  node.Fail(to.status());
-  return
-      [dtype = to.value_or(DType::kFloat32)](const NodeInputs& in) { return Cast(in[0], dtype); };
+  const DType dtype = DTypeOfAttribute(node, node.Required<int64_t>("to"));
+  return [dtype](const NodeInputs& in) { return Cast(in[0], dtype); };
 }
 
 Lowering ReadCastLike(NodeReader& node) {
@@ -69,6 +116,10 @@ Lowering ReadCastLike(NodeReader& node) {
 
 Value LowerIdentity(const NodeInputs& in) { return in[0]; }
 
+Value LowerStopGradient(const NodeInputs& in) {
+  return IsFloat(in[0].dtype()) ? StopGradient(in[0]) : in[0];
+}
+
 }  // namespace
 
 std::vector<Operator> ValueOperators() {
@@ -77,7 +128,17 @@ std::vector<Operator> ValueOperators() {
       {.name = "CastLike", .read = ReadCastLike, .inputs = {2}, .fixed_inputs = {1}},
       {.name = "Constant", .read = ReadConstant, .inputs = {0}},
       {.name = "ConstantOfShape", .read = ReadConstantOfShape, .known_inputs = {0}},
+      {.name = "EyeLike", .read = ReadEyeLike, .reads_only_types = true, .fixed_inputs = {0}},
       {.name = "Identity", .read = Plain<LowerIdentity>},
+      {.name = "Range",
+       .read = Plain<LowerRange>,
+       .inputs = {3},
+       .known_inputs = {0, 1, 2},
+       .fixed_inputs = {0, 1, 2}},
+      {.domain = kGradwireDomain,
+       .name = "StopGradient",
+       .read = Plain<LowerStopGradient>,
+       .fixed_inputs = {0}},
   };
 }
 

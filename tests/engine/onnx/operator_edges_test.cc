@@ -1,7 +1,9 @@
 // Values too large, too exact or too infinite for the operator table.
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <limits>
+#include <map>
 
 #include "tests/engine/onnx/harness.h"
 
@@ -67,6 +69,65 @@ TEST(OperatorEdgesTest, PiecewiseFunctionsKeepNan) {
         absl::StrCat("g (float[N] x) => (float[N] y) <float one = {1}> { y = ", node, " }"),
         {Filled(DType::kFloat32, 1, std::numeric_limits<double>::quiet_NaN())});
     EXPECT_THAT(Elements(y), ElementsAre(IsNan())) << node;
+  }
+}
+
+// Each with its derivatives, from the smallest numbers to the largest whose result is finite.
+TEST(OperatorEdgesTest, TanSinhAndCoshAreAccurateRelativeToTheirValues) {
+  using Function = double (*)(double);
+  const Function sinh = std::sinh;
+  const Function cosh = std::cosh;
+  const std::map<std::string, std::vector<Function>> derivatives = {
+      {"Sinh", {sinh, cosh, sinh}},
+      {"Cosh", {cosh, sinh, cosh}},
+      {"Tan", {std::tan, [](double x) { return 1 / (std::cos(x) * std::cos(x)); }}}};
+  constexpr double kUlps = 8;
+  for (const auto& [op, expected] : derivatives) {
+    const Model model = ImportGraph("g (float x) => (float y) { y = " + op + "(x) }").value();
+    for (const float x :
+         {1e-30F, -1e-6F, 1e-3F, 0.3F, -0.999F, 1.0F, 1.5707964F, 3.1415927F, -20.0F, 88.5F}) {
+      const std::vector<NamedTensor> inputs = {{"x", Tensor::Of<float>({}, {x})}};
+      for (size_t order = 0; order < expected.size(); ++order) {
+        const std::vector<absl::string_view> wrt(std::max<size_t>(order, 1), "x");
+        const GradientResult result =
+            SharedEngine()
+                .Gradient(model, {.inputs = inputs, .wrt = wrt, .kind = GradientCall::Kind::kMixed})
+                .value();
+        const double actual = (order == 0 ? result.value : result.gradients[0]).tensor.DoubleAt(0);
+        EXPECT_NEAR(actual / expected[order](x), 1, kUlps * std::numeric_limits<float>::epsilon())
+            << op << " at " << x << ", order " << order;
+      }
+    }
+  }
+}
+
+TEST(OperatorEdgesTest, SinhAndCoshOverflowOnlyWhenTheirValuesDo) {
+  for (const std::string op : {"Sinh", "Cosh"}) {
+    const auto y = EvaluateGraph("g (float[N] x) => (float[N] y) { y = " + op + "(x) }",
+                                 {{"x", MakeTensor(DType::kFloat32, {3}, {89.25, 90, kInfinity})}});
+    EXPECT_THAT(Elements(y),
+                ElementsAre(testing::DoubleNear(std::cosh(89.25), 1e33), kInfinity, kInfinity));
+  }
+}
+
+TEST(OperatorEdgesTest, BadOperandsSayWhatWasExpected) {
+  const std::map<std::string, std::string> messages = {
+      {"Tile(x, list)", "repeats must be 1 counts of 0 or more, not [2, -1]"},
+      {"Range(one, one, zero)", "delta must not be 0"},
+      {"Range(zero, huge, one)", "a range cannot have 9e+18 elements"},
+      {"Range(zero, list, one)", "must be single numbers of one dtype"},
+      {"Trilu(x)", "the rank must be 2 or more, not 1"},
+      {"EyeLike(x)", "the rank must be 2, not 1"},
+      {"GatherElements(x, one)", "indices must be integers of rank 1, not int64 of rank 0"},
+      {"GatherElements(x, list)", "node 'y' (GatherElements)"},
+      {"ai.gradwire.SumToShape(x, list)", "shape [2, -1] does not broadcast"},
+  };
+  for (const auto& [node, message] : messages) {
+    const auto y = EvaluateGraph(R"(g (float[N] x) => (float[M] y)
+        <int64 zero = {0}, int64 one = {1}, int64 huge = {9000000000000000000}, int64[2] list = {2, -1}>
+        { y = )" + node + "}",
+                                 {Filled(DType::kFloat32, 2, 1)});
+    ExpectError(y.status(), absl::StatusCode::kInvalidArgument, message);
   }
 }
 

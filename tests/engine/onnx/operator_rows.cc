@@ -47,6 +47,7 @@ std::vector<OperatorRow> MakeRows() {
   const Literal right = Floats({3, 2, 1});
   const Literal p = Bools({0, 0, 1, 1});
   const Literal q = Bools({0, 1, 0, 1});
+  const Literal extremes = Floats({-HUGE_VAL, 65504, std::nan(""), HUGE_VAL});
   const Literal ties = Floats({2, 3}, {7, 1, 7, 2, 9, 2});
   // Rows of probabilities [1/4, 3/4] and [1/2, 1/2].
   const Literal logits = Floats({2, 2}, {0, log(3), 1, 1});
@@ -70,6 +71,12 @@ std::vector<OperatorRow> MakeRows() {
     Formula("Exp(a)", [](double x) { return exp(x); }),
     Formula("Log(a)", [](double x) { return log(x); }, positive),
     Formula("Erf(a)", [](double x) { return erf(x); }),
+    Formula("ai.gradwire.Log1p(a)", [](double x) { return std::log1p(x); }, {-0.5, 0, 9}),
+    Formula("Sin(a)", [](double x) { return std::sin(x); }),
+    Formula("Cos(a)", [](double x) { return std::cos(x); }),
+    Formula("Tan(a)", [](double x) { return std::tan(x); }, {-4, -0.25, 0, 1, 2}),
+    Formula("Sinh(a)", [](double x) { return std::sinh(x); }, {-4, -1, -0.25, 0, 0.75, 2}),
+    Formula("Cosh(a)", [](double x) { return std::cosh(x); }, {-4, -1, -0.25, 0, 0.75, 2}),
     {"Pow(a, b)", {Floats({4, 2}), Floats({1.5, -2})}, {Floats({8, 0.25})}},
     {"Pow(a, b)", {Floats({-2, 3}), Ints({3, 2})}, {Floats({-8, 9})}},
     {"Pow(a, b)", {Typed(kInt32, {3, -7, 2}), Ints({19, 11, -1})}, {Typed(kInt32, {1162261467, -1977326743, 0})}},
@@ -92,6 +99,11 @@ std::vector<OperatorRow> MakeRows() {
     {"Greater(a, b)", {left, right}, {Bools({0, 0, 1})}},
     {"LessOrEqual(a, b)", {left, right}, {Bools({1, 1, 0})}},
     {"GreaterOrEqual(a, b)", {left, right}, {Bools({0, 1, 1})}},
+    {"IsNaN(a)", {extremes}, {Bools({0, 0, 1, 0})}},
+    {"IsInf(a)", {extremes}, {Bools({1, 0, 0, 1})}},
+    {"IsInf<detect_negative = 0>(a)", {extremes}, {Bools({0, 0, 0, 1})}},
+    {"IsInf<detect_positive = 0>(a)", {extremes}, {Bools({1, 0, 0, 0})}},
+    {"IsInf<detect_negative = 0, detect_positive = 0>(a)", {extremes}, {Bools({0, 0, 0, 0})}},
     {"Not(a)", {p}, {Bools({1, 1, 0, 0})}},
     {"And(a, b)", {p, q}, {Bools({0, 0, 0, 1})}},
     {"Or(a, b)", {p, q}, {Bools({0, 1, 1, 1})}},
@@ -112,6 +124,15 @@ std::vector<OperatorRow> MakeRows() {
     {"Constant<value_floats = [1.0, 2e3]>()", {}, {Typed(kFloat32, {1, 2000})}},
     {"ConstantOfShape(a)", {Ints({2})}, {Typed(kFloat32, {0, 0})}},
     {"ConstantOfShape<value = int64[1] {7}>(a)", {Ints({1, 2})}, {Ints({1, 2}, {7, 7})}},
+    {"EyeLike(a)", {matrix}, {Floats({2, 3}, {1, 0, 0, 0, 1, 0})}},
+    {"EyeLike<k = -1, dtype = 7>(a)", {matrix}, {Ints({2, 3}, {0, 0, 0, 1, 0, 0})}},
+    {"Range(a, b, c)", {Float(1), Float(2.25), Float(0.5)}, {Floats({1, 1.5, 2})}},
+    {"Range(a, b, c)", {{kFloat32, {}, {0}}, {kFloat32, {}, {0.3}}, {kFloat32, {}, {0.1}}}, {Typed(kFloat32, {0, 0.1, 0.2})}},
+    {"Range(a, b, c)", {Ints({}, {10}), Ints({}, {3}), Ints({}, {-3})}, {Ints({10, 7, 4})}},
+    {"Range(a, b, c)", {Ints({}, {3}), Ints({}, {2}), Ints({}, {5})}, {Ints({})}},
+    {"Range(a, b, c)", {Ints({}, {-0x1p63}), Ints({}, {0x1p62}), Ints({}, {0x1p62})}, {Ints({-0x1p63, -0x1p62, 0})}},
+    {"ai.gradwire.StopGradient(a)", {left}, {left}, 21, {0, 0, 0}},
+    {"ai.gradwire.StopGradient(a)", {p}, {p}},
 
     // Shapes.
     {"Shape(a)", {matrix}, {Ints({2, 3})}},
@@ -131,6 +152,8 @@ std::vector<OperatorRow> MakeRows() {
     {"Transpose(a)", {Counting({2, 3})}, {Floats({3, 2}, {1, 4, 2, 5, 3, 6})}},
     {"Transpose<perm = [1, 2, 0]>(a)", {Counting({2, 1, 3})}, {Floats({1, 3, 2}, {1, 4, 2, 5, 3, 6})}},
     {"Expand(a, b)", {Counting({2, 1}), Ints({1, 1, 2})}, {Floats({1, 2, 2}, {1, 1, 2, 2})}},
+    {"Tile(a, b)", {Counting({2, 2}), Ints({2, 2})}, {Floats({4, 4}, {1, 2, 1, 2, 3, 4, 3, 4, 1, 2, 1, 2, 3, 4, 3, 4})}},
+    {"Tile(a, b)", {Counting({2, 1}), Ints({0, 3})}, {Counting({0, 3})}},
 
     // Indexing.
     {"Concat<axis = -1>(a, b)", {Counting({2, 1}), Counting({2, 2})}, {Floats({2, 3}, {1, 1, 2, 2, 3, 4})}},
@@ -145,6 +168,12 @@ std::vector<OperatorRow> MakeRows() {
     {"Slice<starts = [1], ends = [-1], axes = [1]>(a)", {matrix}, {Floats({2, 1}, {-2, 5})}, 9},
     {"Gather(a, b)", {left, Ints({2, 2}, {0, 0, -1, 1})}, {Floats({2, 2}, {1, 1, 3, 2})}},
     {"Gather<axis = 1>(a, b)", {matrix, {kInt32, {}, {1}}}, {Floats({-2, 5})}},
+    {"GatherElements(a, b)", {matrix, Ints({3, 2}, {1, 0, -1, 1, 0, 0})}, {Floats({3, 2}, {-4, -2, -4, 5, 1, -2})}},
+    {"GatherElements<axis = -1>(a, b)", {matrix, {kInt32, {2, 1}, {2, 0}}}, {Floats({2, 1}, {3, -4})}},
+    {"GatherElements<axis = 1>(a, b)", {Counting({2, 2, 2}), Ints({2, 1, 2}, {1, 0, 0, 1})}, {Floats({2, 1, 2}, {3, 2, 5, 8})}},
+    {"Trilu(a)", {matrix}, {Floats({2, 3}, {1, -2, 3, 0, 5, 0.5})}},
+    {"Trilu<upper = 0>(a, b)", {Counting({2, 2, 2}), Ints({}, {-1})}, {Floats({2, 2, 2}, {0, 0, 3, 0, 0, 0, 7, 0})}},
+    {"Trilu(a, b)", {{kBool, {2, 2}, {1, 1, 1, 1}}, Ints({}, {1})}, {{kBool, {2, 2}, {0, 1, 0, 0}}}},
 
     // Layers.
     {"MatMul(a, b)", {Counting({2, 1, 2}), Counting({2, 2})}, {Floats({2, 1, 2}, {7, 10, 15, 22})}},
@@ -196,6 +225,9 @@ std::vector<OperatorRow> MakeRows() {
     {"Softmax(a)", {Floats({1, 2, 2}, {0, 0, 0, log(5)})}, {Floats({1, 2, 2}, {0.125, 0.125, 0.125, 0.625})}, 12},
     {"LogSoftmax(a)", {logits}, {Floats({2, 2}, {log(0.25), log(0.75), log(0.5), log(0.5)})}},
     {"LogSoftmax<axis = 0>(a)", {Floats({2, 1}, {0, log(3)})}, {Floats({2, 1}, {log(0.25), log(0.75)})}, 11},
+    {"Hardmax<axis = 0>(a)", {matrix}, {Floats({2, 3}, {1, 0, 1, 0, 1, 0})}},
+    {"Hardmax(a)", {ties}, {Floats({2, 3}, {1, 0, 0, 0, 1, 0})}, 21, {0, 0, 0, 0, 0, 0}},
+    {"Hardmax(a)", {Counting({1, 2, 2})}, {Floats({1, 2, 2}, {0, 0, 0, 1})}, 12},
 
     // Reductions.
     {"ReduceSum(a)", {matrix}, {Floats({1, 1}, {3.5})}},
@@ -212,6 +244,17 @@ std::vector<OperatorRow> MakeRows() {
     {"ReduceMax(a)", {p}, {Bools({1})}},
     {"ReduceMin<keepdims = 0>(a)", {matrix}, {Float(-4)}},
     {"ReduceMin(a)", {Bools({})}, {Bools({1})}},
+    {"ReduceProd(a)", {Floats({0, 2, 3})}, {Floats({0})}},
+    {"ReduceProd(a)", {Floats({0, 2, 3})}, {Floats({0})}, 21, {6, 0, 0}},
+    {"ReduceProd(a)", {Floats({0, 2, 0, 3, 0, 1, -1})}, {Floats({0})}},
+    {"ReduceProd<keepdims = 0>(a)", {matrix}, {Float(60)}},
+    {"ReduceProd<axes = [-1]>(a)", {matrix}, {Floats({2, 1}, {-6, -10})}, 17},
+    {"ReduceProd(a, b)", {Counting({2, 0}), Ints({1})}, {Floats({2, 1}, {1, 1})}},
+    {"ReduceProd(a)", {Ints({2, -3, 4, 5})}, {Ints({-120})}},
+    {"ai.gradwire.SumToShape(a, b)", {Counting({2, 2, 2}), Ints({2, 1})}, {Floats({2, 1}, {14, 22})}},
+    {"ai.gradwire.SumToShape(a, b)", {matrix, Ints({})}, {Float(3.5)}},
+    {"ai.gradwire.MaxToShape(a, b)", {matrix, Ints({3})}, {Floats({1, 5, 3})}},
+    {"ai.gradwire.MaxToShape(a, b)", {ties, Ints({2, 1})}, {Floats({2, 1}, {7, 9})}, 21, {0.5, 0, 0.5, 0, 1, 0}},
     {"ReduceSumSquare(a)", {left}, {Floats({14})}},
     {"ReduceSumSquare<noop_with_empty_axes = 1>(a)", {left}, {Floats({1, 4, 9})}},
     {"ReduceL1(a)", {matrix}, {Floats({1, 1}, {15.5})}},

@@ -1,13 +1,13 @@
-// Runs each row of the operator table in every float type, and checks its gradients.
+// Runs each row of the operator table in every float type, and checks its derivatives.
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
-#include <numeric>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
+#include "tests/engine/onnx/derivative_checks.h"
 #include "tests/engine/onnx/harness.h"
 #include "tests/engine/onnx/operator_rows.h"
 
@@ -31,7 +31,8 @@ std::string Declaration(const Tensor& tensor, const std::string& name) {
 // Shapes, axes and indices take another path through the engine when they are compiled in.
 enum class Integers : uint8_t { kInputs, kInitializers };
 
-// A row as a model, with `floats` for its floating-point type.
+// A row as a model, with `floats` for its floating-point type. Each float64 output y has a
+// weighted sum, the inner tensor y_total.
 struct Instance {
   Instance(const OperatorRow& row, DType floats, Integers integers) {
     const auto make = [&](const Literal& literal) {
@@ -45,6 +46,7 @@ struct Instance {
       if (IsFloat(tensor.dtype()) || integers == Integers::kInputs) {
         declared_inputs.push_back(declaration);
         inputs.push_back({InputName(i), tensor});
+        if (tensor.dtype() == DType::kFloat64) variables.push_back(InputName(i));
       } else {
         initializers.push_back(
             absl::StrCat(declaration, " = {", absl::StrJoin(tensor.ToDims(), ", "), "}"));
@@ -52,31 +54,29 @@ struct Instance {
     }
     std::vector<std::string> declared_outputs;
     std::vector<std::string> names;
+    std::string totals;
     for (const Literal& output : row.outputs) {
       names.push_back(OutputName(names.size()));
       declared_outputs.push_back(Declaration(expected.emplace_back(make(output)), names.back()));
+      if (expected.back().dtype() != DType::kFloat64) continue;
+      inputs.push_back({names.back() + "_weights", DistinctNumbers(output.shape)});
+      declared_inputs.push_back(Declaration(inputs.back().tensor, inputs.back().name));
+      totals += absl::Substitute(
+          "\n$0_terms = Mul($0, $0_weights) $0_total = ReduceSum<keepdims = 0>($0_terms)",
+          names.back());
     }
     model = ImportGraph(absl::StrCat("row (", absl::StrJoin(declared_inputs, ", "), ") => (",
                                      absl::StrJoin(declared_outputs, ", "), ") <",
                                      absl::StrJoin(initializers, ", "), "> {",
-                                     absl::StrJoin(names, ", "), " = ", row.node, "}"),
+                                     absl::StrJoin(names, ", "), " = ", row.node, totals, "}"),
                         row.opset);
   }
 
   absl::StatusOr<Model> model;
   std::vector<NamedTensor> inputs;
+  std::vector<std::string> variables;  // The row's inputs that are float64.
   std::vector<Tensor> expected;
 };
-
-// The tolerance is relative, but absolute for values below 1.
-void ExpectNear(const std::vector<double>& actual, const std::vector<double>& expected,
-                double tolerance) {
-  ASSERT_EQ(actual.size(), expected.size());
-  for (size_t i = 0; i < actual.size(); ++i) {
-    EXPECT_NEAR(actual[i], expected[i], tolerance * std::max(1.0, std::abs(expected[i])))
-        << "element " << i;
-  }
-}
 
 // A few roundings of each type.
 double ToleranceOf(DType dtype) {
@@ -99,57 +99,40 @@ void ExpectOutputs(const Instance& instance, DType floats) {
   }
 }
 
-std::vector<double> Gradient(const Instance& instance, absl::string_view of, absl::string_view wrt,
-                             const Tensor& cotangent) {
-  const auto result = SharedEngine().Gradient(
-      *instance.model, {.inputs = instance.inputs, .of = of, .wrt = {wrt}, .cotangent = cotangent});
-  EXPECT_TRUE(result.ok()) << result.status();
-  return result.ok() ? Elements(result->gradients[0].tensor) : std::vector<double>();
-}
-
-std::vector<double> CentralDifferences(const Instance& instance, absl::string_view of, size_t wrt,
-                                       const Tensor& cotangent) {
-  constexpr double kStep = 1e-5;
-  const Tensor& x = instance.inputs[wrt].tensor;
-  const auto projection = [&](int64_t element, double step) {
-    std::vector<double> moved = Elements(x);
-    moved[element] += step;
-    std::vector<NamedTensor> inputs = instance.inputs;
-    inputs[wrt].tensor = MakeTensor(x.dtype(), x.shape(), moved);
-    const auto y = SharedEngine().Evaluate(*instance.model, {inputs, {of}}).value()[0].tensor;
-    return std::inner_product(y.values<double>().begin(), y.values<double>().end(),
-                              cotangent.values<double>().begin(), 0.0);
-  };
-  std::vector<double> differences(x.size());
-  for (int64_t i = 0; i < x.size(); ++i) {
-    differences[i] = (projection(i, kStep) - projection(i, -kStep)) / (2 * kStep);
-  }
-  return differences;
-}
-
-void ExpectGradients(const Instance& instance) {
+void ExpectDerivatives(const Instance& instance) {
   for (size_t output = 0; output < instance.expected.size(); ++output) {
-    const Tensor& y = instance.expected[output];
-    if (y.dtype() != DType::kFloat64) continue;
-    // All different, so that a gradient in the wrong place shows.
-    std::vector<double> weights(y.size());
-    std::ranges::generate(weights, [angle = 0.0]() mutable { return std::cos(++angle); });
-    const Tensor cotangent = MakeTensor(y.dtype(), y.shape(), weights);
-    for (size_t input = 0; input < instance.inputs.size(); ++input) {
-      const auto& [name, x] = instance.inputs[input];
-      if (x.dtype() != DType::kFloat64) continue;
-      const std::string of = OutputName(output);
-      SCOPED_TRACE(absl::StrCat("gradient of ", of, " with respect to ", name));
-      ExpectNear(Gradient(instance, of, name, cotangent),
-                 CentralDifferences(instance, of, input, cotangent), 1e-7);
-    }
+    if (instance.expected[output].dtype() != DType::kFloat64) continue;
+    const std::string of = OutputName(output);
+    SCOPED_TRACE("derivatives of " + of);
+    const DerivativeChecks checks(*instance.model, instance.inputs, of, instance.variables);
+    checks.ExpectOrders({JacobianMode::kForward, JacobianMode::kReverse});
+    checks.ExpectHessians();
+    checks.ExpectDirections();
+    // Only of a scalar does kAuto always go in reverse first, and forward from there.
+    DerivativeChecks(*instance.model, instance.inputs, of + "_total", instance.variables)
+        .ExpectOrders({JacobianMode::kAuto});
   }
 }
 
 void ExpectSlope(const Instance& instance, const std::vector<double>& slope) {
-  const Tensor& y = instance.expected[0];
-  const Tensor ones = MakeTensor(y.dtype(), y.shape(), std::vector<double>(y.size(), 1));
-  ExpectNear(Gradient(instance, OutputName(0), InputName(0), ones), slope, ToleranceOf(y.dtype()));
+  const double tolerance = ToleranceOf(instance.expected[0].dtype());
+  GradientCall call{.inputs = instance.inputs, .of = "y0"};
+  const std::vector<absl::string_view> wrt = {"a"};
+  call.wrt = wrt;
+  ExpectNear(Derivatives(*instance.model, call)[0], slope, tolerance);
+  call.kind = GradientCall::Kind::kJacobian;
+  for (const JacobianMode mode : {JacobianMode::kForward, JacobianMode::kReverse}) {
+    call.mode = mode;
+    const std::vector<double> jacobian = Derivatives(*instance.model, call)[0];
+    std::vector<double> sums(slope.size());
+    for (size_t i = 0; i < jacobian.size(); ++i) sums[i % sums.size()] += jacobian[i];
+    ExpectNear(sums, slope, tolerance);
+  }
+}
+
+bool HasIntegers(const OperatorRow& row) {
+  return std::ranges::any_of(
+      row.inputs, [](const Literal& input) { return input.dtype && !IsFloat(*input.dtype); });
 }
 
 class OperatorTest : public testing::TestWithParam<std::string> {};
@@ -160,13 +143,14 @@ TEST_P(OperatorTest, HasRowsThatHold) {
     if (OperatorOf(row) != GetParam()) continue;
     SCOPED_TRACE(absl::StrCat("row ", ++rows, ": ", row.node, " at opset ", row.opset));
     for (const Integers integers : {Integers::kInputs, Integers::kInitializers}) {
+      if (integers == Integers::kInitializers && !HasIntegers(row)) continue;
       SCOPED_TRACE(integers == Integers::kInputs ? "integers as inputs" : "integers compiled in");
       for (const DType floats : {DType::kFloat16, DType::kFloat32, DType::kFloat64}) {
         SCOPED_TRACE(Name(floats));
         const Instance instance(row, floats, integers);
         ExpectOutputs(instance, floats);
         if (!instance.model.ok()) continue;
-        row.slope.empty() ? ExpectGradients(instance) : ExpectSlope(instance, row.slope);
+        row.slope.empty() ? ExpectDerivatives(instance) : ExpectSlope(instance, row.slope);
       }
     }
   }
