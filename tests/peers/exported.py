@@ -35,7 +35,11 @@ class Served:
 
     def parameters(self):
         """Yields the name in the graph, the parameter, and a view of its shape in the graph."""
-        for name, parameter in self.module.named_parameters():
+        names = {}  # A tied parameter has several, of which the graph has one.
+        for name, parameter in self.module.named_parameters(remove_duplicate=False):
+            if parameter not in names or name in self.initial:
+                names[parameter] = name
+        for parameter, name in names.items():
             if name in self.initial:
                 yield name, parameter, torch.Tensor.detach
             else:  # An exporter renames a weight that it transposes.

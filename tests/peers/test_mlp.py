@@ -12,6 +12,8 @@ from torch import nn
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 FEATURES, BATCH, STEPS = 13, 6, 20
+# ONNX holds attributes in float32, which this survives, as does LeakyReLU's slope.
+EPSILON = 2**-17
 
 
 def mlp(make_activation, **options):
@@ -25,8 +27,7 @@ def mlp(make_activation, **options):
 
 
 def normalised_gelu():
-    # ONNX holds attributes in float32, which this epsilon survives, as does LeakyReLU's slope.
-    return nn.Sequential(nn.LayerNorm(37, eps=2**-17), nn.GELU())
+    return nn.Sequential(nn.LayerNorm(37, eps=EPSILON), nn.GELU())
 
 
 def with_layer_norm():
@@ -45,6 +46,28 @@ def with_equal_parameters():
     return module
 
 
+class Lookalikes(nn.Module):
+    """Tensors that are one, and tensors that only start out equal."""
+
+    def __init__(self):
+        super().__init__()
+        self.shared = nn.Sequential(
+            nn.Linear(FEATURES, FEATURES), nn.LayerNorm(FEATURES, eps=EPSILON)
+        )
+        nn.init.zeros_(self.shared[0].bias)
+        self.clone = copy.deepcopy(self.shared)
+        self.tied = copy.deepcopy(self.shared)
+        self.tied[1].weight = self.clone[1].weight
+        self.unscaled = nn.LayerNorm(FEATURES, eps=EPSILON, elementwise_affine=False)
+        self.gain = nn.Parameter(torch.ones(FEATURES))
+        self.register_buffer("offset", torch.ones(FEATURES))
+
+    def forward(self, x):
+        for layer in self.shared, self.clone, self.shared, self.tied:
+            x = layer(x).tanh()
+        return (self.unscaled(x) * self.gain + self.offset) * torch.ones(FEATURES)
+
+
 MODULES = {
     "relu": lambda: mlp(nn.ReLU),
     "leaky_relu": lambda: mlp(lambda: nn.LeakyReLU(0.125)),
@@ -58,6 +81,7 @@ MODULES = {
     "layer_norm": with_layer_norm,
     "equal_parameters": with_equal_parameters,
 }
+ALL_MODULES = MODULES | {"lookalikes": Lookalikes}
 
 
 @dataclass(frozen=True)
@@ -67,7 +91,7 @@ class Case:
     dtype: torch.dtype = torch.float32
     any_batch: bool = False
     tokens: tuple[int, ...] = ()  # Axes between the batch and the features.
-    optimize: bool = True
+    optimize: bool = True  # The default.
 
     def __str__(self):
         words = [self.module, "dynamo" if self.dynamo else "torchscript", str(self.dtype)[6:]]
@@ -87,16 +111,19 @@ class Case:
 
 def cases_for(dynamo):
     for module in MODULES:
-        # Optimising, dynamo drops a bias of zeros and merges equal parameters into one. What is
-        # left has the same values, but is no longer the same model to train.
-        optimize = not (dynamo and module == "equal_parameters")
-        yield Case(module, dynamo, optimize=optimize)
-        yield Case(module, dynamo, torch.float64, any_batch=True, optimize=optimize)
+        yield Case(module, dynamo)
+        yield Case(module, dynamo, torch.float64, any_batch=True)
     yield Case("silu", dynamo, any_batch=True)
     yield Case("layer_norm", dynamo, any_batch=True, tokens=(3,))
+    yield Case("equal_parameters", dynamo, any_batch=True, tokens=(3,))
 
 
-CASES = [*cases_for(dynamo=True), *cases_for(dynamo=False)]
+CASES = [
+    *cases_for(dynamo=True),
+    *cases_for(dynamo=False),
+    Case("equal_parameters", dynamo=True, optimize=False),
+    Case("lookalikes", dynamo=True),
+]
 each_case = pytest.mark.parametrize("case", CASES, ids=str)
 
 
@@ -105,7 +132,7 @@ def serve(client, tmp_path_factory):
     @functools.cache
     def export(case):
         torch.manual_seed(0)
-        module = MODULES[case.module]().to(case.dtype).eval()
+        module = ALL_MODULES[case.module]().to(case.dtype).eval()
         path = tmp_path_factory.mktemp("export") / "model.onnx"
         torch.onnx.export(module, (case.draw(),), path, **case.export_options())
         return module, path
@@ -118,7 +145,7 @@ def serve(client, tmp_path_factory):
     return serve
 
 
-@pytest.mark.parametrize("case", [*CASES, Case("equal_parameters", dynamo=True)], ids=str)
+@each_case
 def test_output_and_input_gradient(serve, case):
     served = serve(case)
     for rows in (BATCH, 1, 131) if case.any_batch else (BATCH,):
