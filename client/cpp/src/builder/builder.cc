@@ -4,6 +4,7 @@
 
 #include "client/cpp/src/builder/graph.h"
 #include "client/cpp/src/status.h"
+#include "gradwire/ops.h"
 
 namespace gradwire::client {
 namespace {

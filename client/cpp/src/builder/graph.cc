@@ -71,6 +71,7 @@ Id Graph::Use(const Value& value, Location where) {
 
 Ids Graph::Use(const Values& values, Location where) {
   Ids ids;
+  ids.reserve(values.size());
   for (const Value& value : values) ids.push_back(Use(value, where));
   return ids;
 }
@@ -84,12 +85,14 @@ Value Graph::ValueOf(Id id) {
 
 Values Graph::ValuesOf(const Ids& ids) {
   Values values;
+  values.reserve(ids.size());
   for (const Id id : ids) values.push_back(ValueOf(id));
   return values;
 }
 
 std::vector<DType> Graph::DTypesOf(const Ids& ids) const {
   std::vector<DType> dtypes;
+  dtypes.reserve(ids.size());
   for (const Id id : ids) dtypes.push_back(tensor(id).dtype);
   return dtypes;
 }

@@ -86,6 +86,10 @@ class Writer {
     Declare(scope.inputs, *proto.mutable_input());
     Declare(scope.outputs, *proto.mutable_output());
     WriteNodes(scope, *proto.mutable_node());
+    for (const Node& node : scope.nodes) {
+      // ONNX infers no types for Gradient, and its full check then stops at whatever uses one.
+      if (node.op.domain == kTrainingDomain) Declare(node.outputs, *proto.mutable_value_info());
+    }
   }
 
   void WriteNodes(const Scope& scope, Repeated<onnx::NodeProto>& protos) {
