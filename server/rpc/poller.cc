@@ -76,6 +76,7 @@ class Poller::WireCall : public Call {
   }
 
   // NOLINTBEGIN(misc-non-private-member-variables-in-classes): RequestStream drives these too.
+  Poller& poller_;
   grpc::ServerContext context_;
   grpc::GenericServerAsyncReaderWriter stream_{&context_};
   grpc::ByteBuffer incoming_;
@@ -172,7 +173,6 @@ class Poller::WireCall : public Call {
     if (--poller.calls_ == 0) poller.drained_.Notify();
   }
 
-  Poller& poller_;
   const Route route_;
 
   // Only for a call that is handed off.
@@ -221,6 +221,7 @@ class Poller::RequestStream final : public WireCall {
     incoming_.Clear();
     reply_.Clear();
     ok ? stream_.Read(&incoming_, &read_) : End(BrokenStream());
+    poller_.CheckSockets();  // Or a backlog of requests would keep other clients unheard.
   }
 
   Event read_{this, static_cast<Handler>(&RequestStream::OnRead)};
@@ -250,6 +251,13 @@ void Poller::Listen(const Route& route) {
   } else {
     new WireCall(*this, route);
   }
+}
+
+// gRPC polls only for a queue that has no event ready, but then polls every socket of the process.
+void Poller::CheckSockets() {
+  void* tag = nullptr;
+  bool ok = false;
+  empty_queue_.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
 }
 
 void Poller::Poll() {

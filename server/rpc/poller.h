@@ -37,9 +37,12 @@ class Poller {
 
   void Listen(const Route& route);
   void Poll();
+  // Reads what has come on the sockets, without waiting.
+  void CheckSockets();
 
   const Backend& backend_;
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  grpc::CompletionQueue empty_queue_;  // Nothing is ever posted to it.
   // Counts those still listening too, so it falls to 0 only after the server's Shutdown.
   int64_t calls_ = 0;
   absl::Notification drained_;
