@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 
+#include "absl/strings/str_join.h"
 #include "server/rpc/byte_buffers.h"
 #include "server/rpc/numbers.h"
 #include "server/rpc/tensor_decoder.h"
@@ -102,6 +103,101 @@ TEST_F(DecoderTest, BorrowsRawBytesAndMirrorsTheirEncoding) {
   EXPECT_EQ(decoder_.ReplyEncoding(v1::NUMBERS).value(), v1::NUMBERS);
   EXPECT_THAT(decoder_.ReplyEncoding(FromText<v1::EvaluateRequest>("encoding: 9").encoding()),
               Fails(kInvalidArgument, "9"));
+}
+
+// "x float32[2], y int8[]"
+std::string Types(const absl::StatusOr<std::vector<NamedTensor>>& tensors) {
+  if (!tensors.ok()) return tensors.status().ToString();
+  return absl::StrJoin(*tensors, ", ", [](std::string* text, const NamedTensor& named) {
+    absl::StrAppend(text, named.name, " ", ToString(named.tensor.type()));
+  });
+}
+
+// Inputs: a sparse float64[N, 3] `s` and a dense float64[N, 3] `x`. Weight: a float32[2, 2] `w`.
+class SparseGraphTest : public testing::Test {
+ protected:
+  static std::shared_ptr<const Graph> MakeGraph() {
+    const std::vector<DimSpec> shape = {{.symbol = "N"}, {.size = 3}};
+    return Graph::CreateUntried({.inputs = {{"s", DType::kFloat64, shape, /*is_sparse=*/true},
+                                            {"x", DType::kFloat64, shape}},
+                                 .outputs = {{"x", DType::kFloat64, shape}},
+                                 .weights = {{"w", {DType::kFloat32, {2, 2}}}}})
+        .value();
+  }
+
+  absl::StatusOr<std::vector<NamedTensor>> Inputs(
+      const std::string& text,
+      TensorDecoder::Placeholders placeholders = TensorDecoder::Placeholders::kRefused) {
+    const auto request = std::make_shared<v1::EvaluateRequest>(
+        FromText<v1::EvaluateRequest>("inputs {" + text + "}"));
+    return TensorDecoder(*graph_, request, placeholders).Inputs(request->inputs());
+  }
+
+  std::shared_ptr<const Graph> graph_ = MakeGraph();
+};
+
+TEST_F(SparseGraphTest, ASparseInputBecomesThree) {
+  const auto tensors = Inputs(
+      "name: 's' shape: [1000000, 3] values: [5, 6] coordinates { values: [0, 2, 999999, 0] }");
+  ASSERT_EQ(Types(tensors), "s float64[2], s:indices int64[2, 2], s:shape bool[0, 1000000, 3]");
+  EXPECT_THAT((*tensors)[0].tensor.values<double>(), ElementsAre(5, 6));
+  EXPECT_THAT((*tensors)[1].tensor.values<int64_t>(), ElementsAre(0, 2, 999999, 0));
+  EXPECT_EQ(Types(Inputs("name: 's' shape: [4, 3] coordinates {}")),
+            "s float64[0], s:indices int64[0, 2], s:shape bool[0, 4, 3]");
+}
+
+TEST_F(SparseGraphTest, NamesEachFault) {
+  const std::pair<const char*, const char*> faults[] = {
+      {"name: 's' values: [1, 2, 3]", "takes a sparse float64[N, 3]"},
+      {"name: 'x' values: 1 coordinates { values: [0, 0] }", "'x': it must be dense"},
+      {"name: 's' values: 1 coordinates { values: [0, 0] }", "needs a shape"},
+      {"name: 's' shape: [2, 4] coordinates {}", "dense float64[N, 3], not [2, 4]"},
+      {"name: 's' shape: [-2, 3] coordinates {}", "negative"},
+      {"name: 's' shape: [2, 3] coordinates { values: [0, 0, 0] }", "its coordinates: 3 numbers"},
+      {"name: 's' shape: [2, 3] coordinates { shape: 2 values: [0, 0] }",
+       "int64[n, 2], not int64[2]"},
+      {"name: 's' shape: [2, 3] coordinates { dtype: INT32 }", "not int32[0, 2]"},
+      {"name: 's' shape: [2, 3] coordinates { coordinates {} }",
+       "its coordinates: it must be dense"},
+      {"name: 's' shape: [2, 3] coordinates { values: [1, 2, 0, 3] }", "element 1 is at [0, 3]"},
+      {"name: 's' shape: [2, 3] coordinates { values: [-1, 0] }", "outside the shape [2, 3]"},
+      {"name: 's' shape: [2, 3] values: [1, 2] coordinates { values: [0, 0] }", "but 2 came"},
+  };
+  for (const auto& [text, mention] : faults) {
+    EXPECT_THAT(Inputs(text).status(), Fails(kInvalidArgument, mention)) << text;
+  }
+}
+
+TEST_F(SparseGraphTest, OnlyATensorWithoutElementsIsAPlaceholder) {
+  constexpr auto kAllowed = TensorDecoder::Placeholders::kAllowed;
+  const auto huge = Inputs("name: 'x' shape: [100000000000, 3]", kAllowed);
+  ASSERT_EQ(Types(huge), "x float64[100000000000, 3]");
+  EXPECT_EQ(huge->front().tensor.data(), nullptr);
+  EXPECT_EQ(Inputs("name: 'x' values: [7, 8, 9]", kAllowed)->front().tensor.DoubleAt(2), 9);
+  EXPECT_EQ(Types(Inputs("name: 's' shape: [4, 3] coordinates { shape: [5, 2] }", kAllowed)),
+            "s float64[5], s:indices int64[5, 2], s:shape bool[0, 4, 3]");
+  EXPECT_THAT(Inputs("name: 'x'", kAllowed).status(), Fails(kInvalidArgument, "needs a shape"));
+  EXPECT_THAT(Inputs("name: 'x' shape: [1, 3]").status(), Fails(kInvalidArgument, "but 0 came"));
+}
+
+TEST_F(SparseGraphTest, ATangentFollowsItsTensorAndManyNeedAShape) {
+  const auto request = std::make_shared<v1::GradientRequest>(FromText<v1::GradientRequest>(R"(
+      inputs { name: 'x' values: [1, 2, 3] }
+      inputs { name: 's' shape: [1, 3] values: [5, 6] coordinates { values: [0, 0, 0, 2] } })"));
+  TensorDecoder decoder(*graph_, request);
+  const std::vector<NamedTensor> inputs = decoder.Inputs(request->inputs()).value();
+  const auto tangent = [&](const std::string& text) {
+    return Types(decoder.Tangents(
+        FromText<v1::GradientRequest>("tangents {" + text + "}").tangents(), inputs));
+  };
+  EXPECT_EQ(tangent("name: 'x' values: [1, 2, 3]"), "x float64[1, 3]");
+  EXPECT_EQ(tangent("name: 's' values: [1, 2]"), "s float64[2]");
+  EXPECT_EQ(tangent("name: 'w' values: [1, 2, 3, 4]"), "w float32[2, 2]");
+  EXPECT_EQ(tangent("name: 'inner' values: [1, 2]"), "inner float64[2]");
+  EXPECT_EQ(tangent("name: 'x' shape: [2, 1, 3] values: [1, 2, 3, 4, 5, 6]"), "x float64[2, 1, 3]");
+  EXPECT_THAT(tangent("name: 'x' values: [1, 2, 3, 4, 5, 6]"),
+              testing::HasSubstr(
+                  "tangent of 'x': float64[1, 3] takes 3 numbers, but 6 came without a shape"));
 }
 
 v1::Tensor AsNumbers(const Tensor& tensor) {

@@ -56,6 +56,33 @@ std::vector<double> LoadClient::Latencies(int count) {
   return microseconds;
 }
 
+std::vector<double> LoadClient::StreamLatencies(int count) {
+  const auto await = [&](int operations) {
+    void* tag = nullptr;
+    bool ok = false;
+    for (int i = 0; i < operations; ++i) {
+      if (!queue_.Next(&tag, &ok) || !ok)
+        throw std::runtime_error(path_ + ": the stream broke off");
+    }
+  };
+  Pending call;
+  const auto stream = stub_.PrepareCall(&call.context, path_, &queue_);
+  stream->StartCall(&call);
+  await(1);
+  std::vector<double> microseconds(count);
+  for (double& latency : microseconds) {
+    const Clock::time_point start = Clock::now();
+    stream->Write(request_, &call);
+    stream->Read(&call.reply, &call);
+    await(2);
+    latency = SecondsSince(start) * 1e6;
+  }
+  stream->WritesDone(&call);
+  stream->Finish(&call.status, &call);
+  await(2);
+  return microseconds;
+}
+
 double LoadClient::CallsPerSecond(int count, int in_flight) {
   const Clock::time_point start = Clock::now();
   for (int started = 0, finished = 0; finished < count; ++finished) {

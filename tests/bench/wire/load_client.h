@@ -20,6 +20,8 @@ class LoadClient {
   void Call(google::protobuf::MessageLite& response);
   // The microseconds of each of `count` calls, made one after another.
   std::vector<double> Latencies(int count);
+  // Likewise for requests over one open stream, of a method that takes a stream of them.
+  std::vector<double> StreamLatencies(int count);
   double CallsPerSecond(int count, int in_flight);
 
  private:

@@ -3,9 +3,11 @@
 //   gradwire-wire-bench --server 127.0.0.1:8500 --graph mlp
 //
 // prints {"empty": {"p50_us": ..., "calls_per_second": ...}, "evaluate": {...}, "gradient": {...}}.
+// The last two also have "stream_p50_us", for the same request over an open stream.
 #include <algorithm>
 #include <cstdio>
 #include <exception>
+#include <optional>
 #include <stdexcept>
 
 #include "absl/flags/flag.h"
@@ -48,10 +50,16 @@ double Median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+void Append(const std::vector<double>& more, std::vector<double>& values) {
+  values.insert(values.end(), more.begin(), more.end());
+}
+
 struct Side {
   const char* name;
   LoadClient client;
+  std::optional<LoadClient> stream;
   std::vector<double> latencies;
+  std::vector<double> stream_latencies;
   std::vector<double> rates;
 };
 
@@ -78,11 +86,14 @@ void Run(const std::string& address, const std::string& name, int rounds) {
   Side sides[] = {{"empty", {empty.address(), "Evaluate", evaluate}},
                   {"evaluate", {address, "Evaluate", evaluate}},
                   {"gradient", {address, "Gradient", gradient}}};
+  // A stream would time its errors too, but these requests must pass as unary calls first.
+  sides[1].stream.emplace(address, "StreamEvaluate", evaluate);
+  sides[2].stream.emplace(address, "StreamGradient", gradient);
   for (Side& side : sides) side.client.Latencies(kCallsAlone);  // Connects, compiles and warms up.
   for (int round = 0; round < rounds; ++round) {
     for (Side& side : sides) {
-      const std::vector<double> latencies = side.client.Latencies(kCallsAlone);
-      side.latencies.insert(side.latencies.end(), latencies.begin(), latencies.end());
+      Append(side.client.Latencies(kCallsAlone), side.latencies);
+      if (side.stream) Append(side.stream->StreamLatencies(kCallsAlone), side.stream_latencies);
     }
     for (Side& side : sides) {
       side.rates.push_back(side.client.CallsPerSecond(kCallsTogether, kInFlight));
@@ -91,11 +102,12 @@ void Run(const std::string& address, const std::string& name, int rounds) {
 
   const char* separator = "{";
   for (const Side& side : sides) {
-    std::printf(R"(%s"%s": {"p50_us": %.1f, "calls_per_second": %.0f})", separator, side.name,
+    std::printf(R"(%s"%s": {"p50_us": %.1f, "calls_per_second": %.0f)", separator, side.name,
                 Median(side.latencies), Median(side.rates));
-    separator = ", ";
+    if (side.stream) std::printf(R"(, "stream_p50_us": %.1f)", Median(side.stream_latencies));
+    separator = "}, ";
   }
-  std::puts("}");
+  std::puts("}}");
 }
 
 }  // namespace
