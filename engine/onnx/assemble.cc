@@ -237,6 +237,9 @@ class Assembler {
         if (cut.contains(name)) name.clear();
       }
       GW_RETURN_IF_ERROR(budget_.Spend(ExpansionBudget::kNodeBytes + inner->label.size()));
+      for (const auto& [name, value] : inner->attributes) {
+        GW_RETURN_IF_ERROR(budget_.Spend(BytesOf(value)));
+      }
       Append(std::move(node), draft);
     }
     Strings inputs = source.inputs;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "engine/onnx/model_file.h"
 #include "engine/tensor/status.h"
 
 namespace gradwire {
@@ -33,7 +34,21 @@ class UniqueNames {
   absl::flat_hash_map<std::string, int64_t> last_suffix_;
 };
 
-// Calls and Gradient nodes copy nodes, so a small file can stand for a huge graph.
+// What a copy takes. Tensors and graphs are shared.
+inline size_t BytesOf(const Attribute& attribute) {
+  size_t bytes = sizeof(Attribute);
+  if (const auto* text = std::get_if<std::string>(&attribute)) bytes += text->size();
+  if (const auto* list = std::get_if<Dims>(&attribute)) bytes += list->size() * sizeof(int64_t);
+  if (const auto* list = std::get_if<std::vector<float>>(&attribute)) {
+    bytes += list->size() * sizeof(float);
+  }
+  if (const auto* list = std::get_if<Strings>(&attribute)) {
+    for (const std::string& text : *list) bytes += sizeof(std::string) + text.size();
+  }
+  return bytes;
+}
+
+// Calls, Scan and Gradient nodes stand for other nodes, so a small file can make a huge graph.
 class ExpansionBudget {
  public:
   // Roughly what each takes in memory, besides its text.
@@ -44,7 +59,7 @@ class ExpansionBudget {
     spent_ += bytes;
     if (spent_ <= kMaxBytes) return absl::OkStatus();
     return absl::ResourceExhaustedError(absl::StrCat(
-        "function calls and Gradient nodes expand to more than ", kMaxBytes >> 20, " MiB"));
+        "function calls, Scan and Gradient nodes expand to more than ", kMaxBytes >> 20, " MiB"));
   }
 
  private:

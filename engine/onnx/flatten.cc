@@ -1,5 +1,6 @@
 #include "engine/onnx/flatten.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -12,21 +13,8 @@ namespace {
 
 constexpr int kMaxCallDepth = 64;
 
+using NameSet = absl::flat_hash_set<absl::string_view>;
 using Nodes = std::vector<OnnxNode>;
-
-// What a copy takes. Tensors are shared, and graphs pay as they are flattened.
-size_t BytesOf(const Attribute& attribute) {
-  size_t bytes = sizeof(Attribute);
-  if (const auto* text = std::get_if<std::string>(&attribute)) bytes += text->size();
-  if (const auto* list = std::get_if<Dims>(&attribute)) bytes += list->size() * sizeof(int64_t);
-  if (const auto* list = std::get_if<std::vector<float>>(&attribute)) {
-    bytes += list->size() * sizeof(float);
-  }
-  if (const auto* list = std::get_if<Strings>(&attribute)) {
-    for (const std::string& text : *list) bytes += sizeof(std::string) + text.size();
-  }
-  return bytes;
-}
 
 // A rule may call anything that led to it, since it does not apply within itself.
 bool WouldRecurse(const Scope& scope, const OnnxFunction& function) {
@@ -42,20 +30,6 @@ bool IsWithin(const Scope& scope, const OnnxFunction& function) {
     if (&call->function == &function) return true;
   }
   return false;
-}
-
-// The names that the Gradient nodes of a function take as independent.
-absl::flat_hash_set<absl::string_view> VariablesOf(const OnnxGraph& body, const Scope& scope) {
-  absl::flat_hash_set<absl::string_view> variables;
-  ForEachNode(body, [&](const OnnxNode& node) {
-    if (node.op->structure != Structure::kGradient) return;
-    for (const auto& [name, value] : node.attributes) {
-      if (const auto* list = std::get_if<Strings>(scope.Bind(value).value)) {
-        variables.insert(list->begin(), list->end());
-      }
-    }
-  });
-  return variables;
 }
 
 absl::Status CheckCall(const OnnxNode& node, const OnnxFunction& function) {
@@ -251,10 +225,28 @@ class Flattener {
     return results;
   }
 
+  // The names that the Gradient nodes of a function take as independent.
+  absl::StatusOr<NameSet> VariablesOf(const OnnxGraph& body, const Scope& scope) {
+    NameSet variables;
+    size_t work = 0;
+    ForEachNode(body, [&](const OnnxNode& node) {
+      work += 1 + node.attributes.size();
+      if (node.op->structure != Structure::kGradient) return;
+      for (const auto& [name, value] : node.attributes) {
+        const Attribute* bound = scope.Bind(value).value;
+        const auto* list = std::get_if<Strings>(bound);
+        if (list == nullptr || !Spend(BytesOf(*bound)).ok()) continue;
+        variables.insert(list->begin(), list->end());
+      }
+    });
+    GW_RETURN_IF_ERROR(Spend(work));  // It fails if any spending has.
+    return variables;
+  }
+
   absl::StatusOr<Strings> AddCall(const Call& call, const Strings& arguments, Nodes& nodes) {
     const OnnxGraph& body = call.function.body;
     Scope scope(nullptr, &call);
-    const auto variables = VariablesOf(body, scope);
+    GW_ASSIGN_OR_RETURN(const NameSet variables, VariablesOf(body, scope));
     for (size_t i = 0; i < arguments.size(); ++i) {
       const std::string& name = body.inputs[i].name;
       GW_RETURN_IF_ERROR(SpendOnName(name, arguments[i]));

@@ -26,9 +26,9 @@ absl::StatusOr<Model> MakeModel(ModelFile file) {
   UniqueNames names;
   ExpansionBudget budget;
   GW_ASSIGN_OR_RETURN(OnnxGraph flat, Flatten(file, names, budget));
-  for (const auto rewrite : {RewriteScans, RewriteSparseTensors, RewriteRunTimeSlices}) {
-    GW_RETURN_IF_ERROR(rewrite(flat, names));
-  }
+  GW_RETURN_IF_ERROR(RewriteScans(flat, names, budget));
+  GW_RETURN_IF_ERROR(RewriteSparseTensors(flat, names));
+  GW_RETURN_IF_ERROR(RewriteRunTimeSlices(flat, names));
   GraphDefinition graph{.inputs = flat.inputs, .outputs = flat.outputs};
   Model model{.weights = AddInitializers(WithAllNodes(std::move(file), flat), graph)};
   GW_ASSIGN_OR_RETURN(graph.nodes, AssembleNodes(flat, graph.constants, budget));

@@ -12,8 +12,8 @@
 namespace gradwire {
 namespace {
 
-// The parser recurses once for each level of braces in graphs, and of parentheses in types.
-constexpr int kMaxBrackets = 32;
+// The parser recurses once for each level of braces.
+constexpr int kMaxBraces = 32;
 // Each may cost the parser a hundred bytes. The elements of tensors are cheap, and do not count.
 constexpr int kMaxTokens = 1 << 21;
 
@@ -50,11 +50,11 @@ Token NextToken(absl::string_view& rest) {
 class Checker {
  public:
   absl::Status Check(const Token& token) {
-    if ((token.text == "{" || token.text == "(") && ++nesting_ > kMaxBrackets) {
+    if (token.text == "{" && ++nesting_ > kMaxBraces) {
       return absl::ResourceExhaustedError(
-          absl::StrCat("braces and parentheses are nested more than ", kMaxBrackets, " deep"));
+          absl::StrCat("braces are nested more than ", kMaxBraces, " deep"));
     }
-    if (token.text == "}" || token.text == ")") --nesting_;
+    if (token.text == "}") --nesting_;
     if (IsElementType(token)) element_type_ = token.text;
     place_ = PlaceOf(token);
     if (place_ != Place::kTensor && ++tokens_ > kMaxTokens) {

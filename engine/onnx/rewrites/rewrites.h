@@ -8,7 +8,7 @@
 namespace gradwire {
 
 // Makes each Scan a Loop that gathers one element of each scan input a trip.
-absl::Status RewriteScans(OnnxGraph& graph, UniqueNames& names);
+absl::Status RewriteScans(OnnxGraph& graph, UniqueNames& names, ExpansionBudget& budget);
 
 // Makes each sparse tensor three dense ones (see engine/graph/sparse.h). A matrix product reads
 // those, and any other use reads the dense tensor that they stand for.

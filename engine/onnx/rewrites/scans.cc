@@ -142,11 +142,15 @@ absl::Status RewriteScan(const OnnxNode& scan, UniqueNames& names, std::vector<O
 
 }  // namespace
 
-absl::Status RewriteScans(OnnxGraph& graph, UniqueNames& names) {
+absl::Status RewriteScans(OnnxGraph& graph, UniqueNames& names, ExpansionBudget& budget) {
   return RewriteNodes(graph, [&](OnnxNode node, std::vector<OnnxNode>& nodes) {
-    if (node.op->structure == Structure::kScan) return RewriteScan(node, names, nodes);
-    nodes.push_back(std::move(node));
-    return absl::OkStatus();
+    if (node.op->structure != Structure::kScan) {
+      nodes.push_back(std::move(node));
+      return absl::OkStatus();
+    }
+    GW_RETURN_IF_ERROR(budget.Spend((node.inputs.size() + node.outputs.size()) *
+                                    (ExpansionBudget::kNodeBytes + node.label.size())));
+    return RewriteScan(node, names, nodes);
   });
 }
 
