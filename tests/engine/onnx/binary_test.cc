@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "tests/engine/onnx/probe.h"
 #include "tests/engine/onnx/protos.h"
 
 namespace gradwire {
@@ -74,11 +75,6 @@ TEST_F(BinaryTest, RefusesExternalData) {
   ExpectRefusal(kUnimplemented, "initializer 'w': external data");
 }
 
-TEST_F(BinaryTest, RefusesSparseInitializers) {
-  graph_.add_sparse_initializer();
-  ExpectRefusal(kUnimplemented, "sparse initializers");
-}
-
 TEST_F(BinaryTest, RefusesSequences) {
   input_type_.mutable_sequence_type();
   ExpectRefusal(kUnimplemented, "input 'x': sequences");
@@ -115,7 +111,7 @@ TEST_F(BinaryTest, RefusesOtherFiles) {
 TEST_F(BinaryTest, RefusesDeepNesting) {
   onnx::GraphProto* inner = &graph_;
   for (int depth = 0; depth < 200; ++depth) inner = inner->add_node()->add_attribute()->mutable_g();
-  ExpectRefusal(kInvalid, "not a binary ONNX model");
+  ExpectRefusal(absl::StatusCode::kResourceExhausted, "nested more than 24 deep");
 }
 
 TEST_F(BinaryTest, RefusesMillionsOfEmptyEntries) {
@@ -144,6 +140,41 @@ TEST_F(BinaryTest, ADamagedByteGivesAModelOrAClearError) {
                 testing::AnyOf(absl::StatusCode::kOk, kInvalid, kUnimplemented,
                                absl::StatusCode::kResourceExhausted));
   }
+}
+
+TEST(BinaryLoopTest, NeedsNeitherTripCountNorCondition) {
+  onnx::ModelProto model = ProtoOf(R"(g (double x, double limit) => (double y) <bool yes = {1}> {
+      y = Loop<body = b (i, go, v) => (again, next) {
+        next = Mul(v, x)
+        again = Less(next, limit) }>(count, yes, x) })");
+  for (const int left_out : {0, 1}) {
+    model.mutable_graph()->mutable_node(0)->set_input(left_out, "");
+    const Probe probe(Import(model), {{"x", Number(2)}, {"limit", Number(100)}});
+    EXPECT_THAT(probe.Value(), ElementsAre(128));
+    EXPECT_THAT(probe.Derive({"x"}), ElementsAre(7 * 64));
+  }
+}
+
+// The field numbers are those of a current onnx.proto.
+TEST(BinaryFunctionTest, ReadsDefaultsAndOverloads) {
+  onnx::ModelProto model = ProtoOf(R"(
+      g (double x) => (double y) { y = my.F(x) given = my.F<a = 0.25>(x) other = my.F(x) }
+      <domain: "my"> F (x) => (y) { y = LeakyRelu<alpha = @a>(x) }
+      <domain: "my"> F (x) => (y) { y = Neg(x) })");
+  onnx::AttributeProto half;
+  ASSERT_TRUE(onnx::OnnxParser::Parse(half, "a = 0.5").IsOK());
+  model.mutable_functions(0)->mutable_unknown_fields()->AddLengthDelimited(
+      11, half.SerializeAsString());
+  model.mutable_functions(1)->mutable_unknown_fields()->AddLengthDelimited(13, "negate");
+  std::string& overload =
+      *model.mutable_graph()->mutable_node(2)->mutable_unknown_fields()->AddLengthDelimited(8);
+  overload = "negate";
+  const Probe probe(Import(model), {{"x", Number(-8)}});
+  EXPECT_THAT(probe.Value(), ElementsAre(-4));
+  EXPECT_THAT(probe.Value("given"), ElementsAre(-2));
+  EXPECT_THAT(probe.Value("other"), ElementsAre(8));
+  overload = "missing";
+  ExpectError(Import(model).status(), kUnimplemented, "unsupported operators: my.F:missing");
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_split.h"
 #include "engine/onnx/import.h"
-#include "tests/engine/onnx/harness.h"
+#include "tests/engine/onnx/probe.h"
 
 namespace gradwire {
 namespace {
@@ -40,6 +40,22 @@ TEST(ModelsPageTest, TheExampleGivesWhatThePageSays) {
   EXPECT_EQ(result->gradients[0].tensor.DoubleAt(0), -2);
   EXPECT_EQ(result->gradients[1].tensor.DoubleAt(0), -3);
   EXPECT_EQ(result->gradients[2].tensor.DoubleAt(0), 1);
+}
+
+// The first example under a heading.
+absl::StatusOr<Model> ExampleOf(const std::string& heading) {
+  const std::string section = Between(heading + "\n", "\n```\n");
+  return ImportOnnxText(section.substr(section.find("<ir_version")));
+}
+
+TEST(ModelsPageTest, SoDoThoseOfEachSection) {
+  const Probe power(ExampleOf("## Control flow"), {{"x", Number(3)}, {"n", Count(4)}});
+  EXPECT_EQ(power.Value(), Numbers{81});
+  EXPECT_EQ(power.Derive({"x"}), Numbers{108});
+  const Probe step(ExampleOf("### Custom rules"), {{"x", List({-2, 3})}});
+  EXPECT_EQ(step.Value(), (Numbers{-1, 1}));
+  EXPECT_EQ(step.Derive({"x"}), (Numbers{1, 1}));
+  EXPECT_EQ(Probe(ExampleOf("## The Gradient operator"), {{"x", Number(2)}}).Value(), Numbers{12});
 }
 
 }  // namespace

@@ -22,8 +22,8 @@ std::vector<std::string> OperatorNames() {
 }
 
 std::string ModelText(absl::string_view graph, int opset) {
-  return absl::StrCat(R"(<ir_version: 8, opset_import: ["ai.gradwire" : 1, "" : )", opset, "]>\n",
-                      graph);
+  return absl::StrCat(R"(<ir_version: 8, opset_import: ["ai.gradwire" : 1, )",
+                      R"("ai.onnx.preview.training" : 1, "" : )", opset, "]>\n", graph);
 }
 
 absl::StatusOr<Model> ImportGraph(absl::string_view graph, int opset) {

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "engine/onnx/import.h"
-#include "tests/engine/onnx/harness.h"
+#include "tests/engine/onnx/probe.h"
 
 namespace gradwire {
 namespace {
@@ -16,12 +16,6 @@ struct Refusal {
   absl::StatusCode code = kInvalid;
   int opset = 21;
 };
-
-std::string Repeated(absl::string_view piece, int times) {
-  std::string text;
-  for (int i = 0; i < times; ++i) absl::StrAppend(&text, piece);
-  return text;
-}
 
 // Each text is the body of a graph that has these tensors.
 void ExpectNodesRefused(const std::vector<Refusal>& refusals) {
@@ -43,9 +37,11 @@ TEST(RefusalsTest, ListsEveryUnsupportedOperatorOnce) {
       b = my.Own(a)
       c = Conv(b, b)
       d = Relu(c)
-      y = If<then_branch = then () => (float[2] t) { t = LSTM(d) }>(x) })");
+      y = If<then_branch = then () => (float[2] t) { t = LSTM(d) u = my.F(t) }>(x) }
+      <domain: "my"> F (a) => (b) { b = GRU(a) }
+      <domain: "my"> F_backward (a, db) => (da) { da = RNN(db) })");
   EXPECT_EQ(model.status(),
-            absl::UnimplementedError("unsupported operators: Conv, If, LSTM, my.Own"));
+            absl::UnimplementedError("unsupported operators: Conv, GRU, LSTM, RNN, my.Own"));
 }
 
 TEST(RefusalsTest, WrongInputsAndOutputs) {
@@ -139,10 +135,6 @@ TEST(RefusalsTest, WhatTheEngineLacks) {
       {R"(y = Constant<value_strings = ["a"]>())", "STRINGS", kUnimplemented},
       {"y = Constant<value = float16 {1}>()", "use Cast", kUnimplemented},
   });
-  ExpectError(ImportGraph(R"(g (float x) => (float y) { y = my.Twice(x) }
-                             <domain: "my"> Twice (a) => (b) { b = Add(a, a) })")
-                  .status(),
-              kUnimplemented, "my.Twice (a model's own functions cannot be called)");
 }
 
 TEST(RefusalsTest, TextThatTheParserWouldMisread) {
@@ -183,8 +175,8 @@ TEST(RefusalsTest, BrokenText) {
 TEST(RefusalsTest, TextPastALimit) {
   // The braces in strings and comments must not count as closing the others.
   const std::string level = "y = If<s = \"}\", # }\n body = g () => (y) {";
-  ExpectError(ImportGraph("g () => (float y) {" + Repeated(level, 100'000)).status(), kInvalid,
-              "nested more than 32 deep");
+  ExpectError(ImportGraph("g () => (float y) {" + Repeated(level, 100'000)).status(),
+              absl::StatusCode::kResourceExhausted, "nested more than 32 deep");
   ExpectError(ImportOnnxText(std::string((16 << 20) + 1, ' ')).status(),
               absl::StatusCode::kResourceExhausted, "16 MiB");
   ExpectError(ImportGraph("g () => (float y) {" + Repeated("=()", 700'000)).status(),
