@@ -33,6 +33,19 @@ def fresh_server(server_binary):
         yield fresh
 
 
+@pytest.fixture(scope="session")
+def small_server(server_binary):
+    """With limits that a test can reach quickly."""
+    limits = ["--max-call-bytes", "16MiB", "--max-tape-bytes", "8MiB", "--max-loop-trips", "100000"]
+    with gradwire.LocalServer(server_binary, *limits) as small:
+        yield small
+
+
+@pytest.fixture(params=["float32", "float64"])
+def dtype(request):
+    return request.param
+
+
 @pytest.fixture
 def client(server):
     """The shared server's client. Whatever a test did, the server must still answer after it."""

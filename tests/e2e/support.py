@@ -1,5 +1,7 @@
 """Small models, and assertions that many tests share."""
 
+import re
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +14,11 @@ import gradwire
 
 ROOT = Path(__file__).parents[2]
 QUADRATIC = ROOT / "examples/quadratic.onnxtxt"
-HEADER = '<ir_version: 10, opset_import: ["" : 24, "ai.gradwire" : 1]>\n'
+OPSETS = '["" : 24, "ai.gradwire" : 1, "ai.onnx.preview.training" : 1, "local" : 1]'
+HEADER = f"<ir_version: 10, opset_import: {OPSETS}>\n"
+# What comes before each of a model's own functions.
+FUNCTION = f'<domain: "local", opset_import: {OPSETS}>'
+GRADIENT = "ai.onnx.preview.training.Gradient"
 
 FLOATS = ["float16", "float32", "float64"]
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
@@ -30,6 +36,21 @@ def model(graph, **weights):
     parsed = onnx.parser.parse_model(f"{HEADER}g {graph}")
     for name, value in weights.items():
         parsed.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+    return parsed
+
+
+def typed(graph, dtype="float64", weights=None, **constants):
+    """A model in which the type T is `dtype`, as are the floats among the weights and constants."""
+
+    def cast(value):
+        array = np.asarray(value)
+        return array.astype(dtype) if array.dtype.kind == "f" else array
+
+    text = re.sub(r"\bT\b", onnx_type(dtype), graph)
+    parsed = model(text, **{name: cast(value) for name, value in (weights or {}).items()})
+    for name, value in constants.items():
+        tensor = onnx.numpy_helper.from_array(cast(value))
+        parsed.graph.node.insert(0, onnx.helper.make_node("Constant", [], [name], value=tensor))
     return parsed
 
 
@@ -54,6 +75,14 @@ def assert_same(actual, expected):
     assert actual.keys() == expected.keys()
     for name in expected:
         np.testing.assert_array_equal(actual[name], expected[name], name, strict=True)
+
+
+def eventually(condition):
+    """Waits for what the server does in its own time."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 def versions(client, graph):

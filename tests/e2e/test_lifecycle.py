@@ -22,6 +22,7 @@ def test_server_info(client):
     assert info.device in info.devices
     assert info.threads >= 1
     assert info.limits["max_message_bytes"] > 64 << 20
+    assert {"max_loop_trips", "max_tape_bytes", "max_tape_seconds"} <= info.limits.keys()
     assert min(info.limits.values()) > 0
 
 

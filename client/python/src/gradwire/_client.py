@@ -51,7 +51,7 @@ class Client(Calls):
     ) -> Shapes:
         """Checks an `evaluate` on inputs of these `shapes`, and gives the types of its outputs.
 
-        `values` are further inputs in full, for those whose elements decide a shape.
+        `values` are further inputs in full: sparse ones, and those whose elements decide a shape.
         """
         request = pb.InferShapesRequest(
             graph=graph,

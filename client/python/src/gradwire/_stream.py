@@ -15,7 +15,7 @@ from gradwire._wire import Parts
 
 
 class Stream(Calls):
-    """A client's calls, without the cost of starting each. Threads that share it take turns.
+    """A client's calls, without starting a gRPC call for each. Threads that share it take turns.
 
     It stays usable after any failure. Once it is closed its calls go one by one, as a client's do,
     so a tape may outlive it.

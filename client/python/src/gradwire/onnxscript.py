@@ -15,11 +15,13 @@ _DOMAIN = "ai.gradwire"
 _FLOATS = ["tensor(float16)", "tensor(float)", "tensor(double)"]
 
 
-def _schema(name: str, *required: str, optional: tuple[str, ...] = ()) -> OpSchema:
-    """It lets onnxscript take inputs by keyword, and give a literal the dtype of x."""
+def _schema(name: str, *required: str, takes_more: bool = False) -> OpSchema:
+    """It lets onnxscript give a literal the dtype of x."""
     parameter, option = OpSchema.FormalParameter, OpSchema.FormalParameterOption
     inputs = [parameter(n, "tensor(int64)" if n == "shape" else "T") for n in required]
-    inputs += [parameter(n, "T", param_option=option.Optional) for n in optional]
+    if takes_more:
+        # Optional inputs get no names: onnxscript would move a keyword into a skipped one's place.
+        inputs.append(parameter("*", "T", param_option=option.Variadic, min_arity=0))
     return OpSchema(
         name,
         _DOMAIN,
@@ -33,7 +35,7 @@ def _schema(name: str, *required: str, optional: tuple[str, ...] = ()) -> OpSche
 _SCHEMAS = {
     schema.name: schema
     for schema in [
-        _schema("GeneralRelu", "x", optional=("leak", "sub", "maxv")),
+        _schema("GeneralRelu", "x", takes_more=True),
         _schema("Log1p", "x"),
         _schema("MaxToShape", "x", "shape"),
         _schema("StopGradient", "x"),

@@ -1,0 +1,24 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+from support import ROOT
+
+
+def run(example, server_binary):
+    command = [sys.executable, ROOT / "examples" / example, "--server-binary", server_binary]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def test_lotka_volterra_recovers_the_true_rates(server_binary):
+    output = run("lotka_volterra.py", server_binary)
+    fitted = [float(rate) for rate in re.search(r"Fitted rates: (.*)", output)[1].split()]
+    np.testing.assert_allclose(fitted, [1.5, 1, 3, 1], rtol=1e-4)
+    # With a wrong Jacobian it might still get there, but not at Gauss-Newton's pace.
+    assert int(re.search(r"(\d+) Jacobians", output)[1]) < 15
+
+
+def test_poisson_comes_within_one_percent(server_binary):
+    output = run("poisson.py", server_binary)
+    assert float(re.search(r"Relative L2 error: ([\d.]+)%", output)[1]) < 1
