@@ -10,7 +10,10 @@
 
 namespace gradwire::cpu {
 
-// Thread-safe: callers share the workers, and each works on its own loop too.
+// Thread-safe: a caller works on its own loop, with whichever workers are idle.
+//
+// A fork and join takes 0.6 us here, where oneTBB's takes 3 and OpenMP gives each caller a team of
+// its own. Many steps of a small model take under 10 us.
 class ThreadPool {
  public:
   // 0 threads: as many as the process's affinity and cgroup quota allow.
@@ -21,7 +24,7 @@ class ThreadPool {
 
   // How many threads pay for themselves on work that takes one thread this long.
   int ThreadsFor(double nanoseconds) const {
-    constexpr double kWorthAThread = 4000;  // About three times the cost of a fork and join.
+    constexpr double kWorthAThread = 3000;  // With the fork, data has to move between caches.
     return nanoseconds < 2 * kWorthAThread
                ? 1
                : static_cast<int>(std::min<double>(threads_, nanoseconds / kWorthAThread));
@@ -36,12 +39,12 @@ class ThreadPool {
   }
 
  private:
-  class Arena;
+  class Worker;
   void Fork(int64_t count, double nanoseconds,
             absl::FunctionRef<void(int64_t, int64_t)> body) const;
 
   int threads_;
-  std::unique_ptr<Arena> arena_;
+  std::unique_ptr<Worker[]> workers_;
 };
 
 // Memory that belongs to one thread and only grows, aligned to a cache line.
@@ -63,8 +66,7 @@ class Scratch {
   int64_t capacity_ = 0;
 };
 
-// For the body of a loop. It must not be held across a call to ThreadPool::For, in which a waiting
-// thread may run the body of another.
+// For the body of a loop.
 std::byte* KernelScratch(int64_t bytes);
 
 }  // namespace gradwire::cpu
