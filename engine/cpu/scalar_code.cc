@@ -1,25 +1,23 @@
 #include "engine/cpu/scalar_code.h"
 
+#include <cmath>
 #include <cstring>
+#include <ranges>
 
 namespace gradwire::cpu {
 namespace {
 
-// The operations that the machine has itself, as X(op, formula of a and b), for both float types.
-#define GRADWIRE_SCALAR_OPS(X) \
-  X(Add, a + b)                \
-  X(Sub, a - b)                \
-  X(Mul, (a * b))              \
-  X(Div, a / b)                \
-  X(Neg, -b)                   \
-  X(ZeroMul, ZeroMul(a, b))
+// The registers after kZero: these in float32, and then in float64. Adding -0 changes nothing.
+constexpr double kConstants[] = {1, -1, -0.0};
+constexpr ScalarCode::Register kConstantCount = std::size(kConstants);
 
 template <typename T>
-T ZeroMul(T a, T b) {
+T MulAdd(T a, T b, T c, bool zero_wins) {
   const T product = a * b;
-  if (product == product) [[likely]]
-    return product;
-  return a == 0 || b == 0 ? 0 : product;
+  if (std::isnan(product)) [[unlikely]] {
+    if (zero_wins && (a == 0 || b == 0)) return T{0} + c;
+  }
+  return product + c;
 }
 
 void Move(void* to, const void* from, int32_t bytes) {
@@ -34,26 +32,54 @@ void Move(void* to, const void* from, int32_t bytes) {
 
 }  // namespace
 
-enum class ScalarCode::Code : uint32_t {
-#define GRADWIRE_CODES(op, formula) k##op##32, k##op##64,
-  GRADWIRE_SCALAR_OPS(GRADWIRE_CODES) kAddInteger,
-  kCall
-#undef GRADWIRE_CODES
-};
-
 union ScalarCode::Number {
-  uint64_t bits;
   float f32;
   double f64;
 };
 
+ScalarCode::ScalarCode() {
+  while (register_count_ < 1 + 2 * kConstantCount) Append({});
+}
+
+ScalarCode::Register ScalarCode::Append(Operation operation) {
+  operation.result = register_count_++;
+  return operations_.emplace_back(operation).result;
+}
+
 ScalarCode::Register ScalarCode::Load(Location from, DType dtype) {
-  loads_.push_back({from, register_count_, static_cast<int32_t>(SizeOf(dtype))});
-  return register_count_++;
+  return loads_.emplace_back(Transfer{from, Append({}), static_cast<int32_t>(SizeOf(dtype))}).place;
 }
 
 void ScalarCode::Store(Register from, Location to, DType dtype) {
   stores_.push_back({to, from, static_cast<int32_t>(SizeOf(dtype))});
+}
+
+ScalarCode::Operation ScalarCode::Arithmetic(Op op, bool is_double, Register x, Register y) const {
+  const Code code = is_double ? Code::kMulAdd64 : Code::kMulAdd32;
+  const Register one = 1 + (is_double ? kConstantCount : 0);
+  const Register minus_one = one + 1;
+  const Register nothing = one + 2;
+  switch (op) {
+    case Op::kAdd:
+      // A sum takes in the product that made one of its terms.
+      for (const auto& [term, other] : {std::pair(y, x), std::pair(x, y)}) {
+        const Operation& product = operations_[term];
+        if (product.code == code && product.c == nothing)
+          return {code, product.zero_wins, product.a, product.b, other};
+      }
+      return {code, false, x, one, y};
+    case Op::kSub:
+      return {code, false, y, minus_one, x};
+    case Op::kNeg:
+      return {code, false, x, minus_one, nothing};
+    case Op::kMul:
+    case Op::kZeroMul:
+      return {code, op == Op::kZeroMul, x, y, nothing};
+    case Op::kDiv:
+      return {is_double ? Code::kDiv64 : Code::kDiv32, false, x, y};
+    default:
+      return {};
+  }
 }
 
 ScalarCode::Register ScalarCode::Compute(Op op, DType dtype, ElementwiseKernel kernel,
@@ -61,20 +87,31 @@ ScalarCode::Register ScalarCode::Compute(Op op, DType dtype, ElementwiseKernel k
                                          const Origin& origin) {
   if (op == Op::kAdd && operands[0] == kZero) return operands[1];
   if (op == Op::kAdd && operands[1] == kZero) return operands[0];
-  Operation operation{Code::kCall, operands.front(), operands.back(), register_count_++};
-#define GRADWIRE_CHOOSE(name, formula)                                                   \
-  if (op == Op::k##name && dtype == DType::kFloat32) operation.code = Code::k##name##32; \
-  if (op == Op::k##name && dtype == DType::kFloat64) operation.code = Code::k##name##64;
-  GRADWIRE_SCALAR_OPS(GRADWIRE_CHOOSE)
-#undef GRADWIRE_CHOOSE
-  if (op == Op::kAdd && dtype == DType::kInt64) operation.code = Code::kAddInteger;
-  if (operation.code == Code::kCall) {
-    operation.a = calls_.size();
-    Call& call = calls_.emplace_back(Call{kernel, {operation.result}, origin});
-    call.places.insert(call.places.end(), operands.begin(), operands.end());
+  if (dtype == DType::kFloat32 || dtype == DType::kFloat64) {
+    const Operation own =
+        Arithmetic(op, dtype == DType::kFloat64, operands.front(), operands.back());
+    if (own.code != Code::kNone) return Append(own);
   }
-  operations_.push_back(operation);
-  return operation.result;
+  const Register result = Append({.code = Code::kCall, .a = static_cast<Register>(calls_.size())});
+  Call& call = calls_.emplace_back(Call{kernel, {result}, origin});
+  call.places.insert(call.places.end(), operands.begin(), operands.end());
+  return result;
+}
+
+void ScalarCode::Finish() {
+  std::vector<bool> needed(register_count_);
+  for (const Transfer& store : stores_) needed[store.place] = true;
+  for (const Operation& operation : std::views::reverse(operations_)) {
+    if (!needed[operation.result]) continue;
+    if (operation.code == Code::kCall) {
+      for (const Register place : calls_[operation.a].places) needed[place] = true;
+    } else {
+      needed[operation.a] = needed[operation.b] = needed[operation.c] = true;
+    }
+  }
+  std::erase_if(operations_, [&](const Operation& each) {
+    return each.code == Code::kNone || !needed[each.result];
+  });
 }
 
 double ScalarCode::nanoseconds() const {
@@ -91,33 +128,29 @@ bool ScalarCode::RunCall(const Call& call, Number* numbers) {
 }
 
 absl::Status ScalarCode::Run(const Frame& frame) const {
-  auto* const numbers =
+  auto* const n =
       reinterpret_cast<Number*>(KernelScratch(register_count_ * int64_t{sizeof(Number)}));
-  numbers[kZero].bits = 0;
-  for (const Transfer& load : loads_)
-    Move(numbers + load.place, frame.At(load.location), load.bytes);
-  for (const Operation& operation : operations_) {
-    switch (operation.code) {
-#define GRADWIRE_CASE(code, field, formula)                     \
-  case Code::code: {                                            \
-    [[maybe_unused]] const auto a = numbers[operation.a].field; \
-    const auto b = numbers[operation.b].field;                  \
-    numbers[operation.result].field = formula;                  \
-    break;                                                      \
+  n[kZero].f64 = 0;
+  for (Register i = 0; i < kConstantCount; ++i) {
+    n[1 + i].f32 = static_cast<float>(kConstants[i]);
+    n[1 + kConstantCount + i].f64 = kConstants[i];
   }
-#define GRADWIRE_CASES(op, formula) \
-  GRADWIRE_CASE(k##op##32, f32, formula) GRADWIRE_CASE(k##op##64, f64, formula)
-      GRADWIRE_SCALAR_OPS(GRADWIRE_CASES)
-      GRADWIRE_CASE(kAddInteger, bits, a + b)
-#undef GRADWIRE_CASES
-#undef GRADWIRE_CASE
-      case Code::kCall:
-        if (!RunCall(calls_[operation.a], numbers))
-          return RunError(calls_[operation.a].origin, kDivisionByZero);
+  for (const Transfer& load : loads_) Move(n + load.place, frame.At(load.location), load.bytes);
+  for (const auto& [code, zero_wins, a, b, c, result] : operations_) {
+    if (code == Code::kMulAdd32) {
+      n[result].f32 = MulAdd(n[a].f32, n[b].f32, n[c].f32, zero_wins);
+    } else if (code == Code::kMulAdd64) {
+      n[result].f64 = MulAdd(n[a].f64, n[b].f64, n[c].f64, zero_wins);
+    } else if (code == Code::kDiv32) {
+      n[result].f32 = n[a].f32 / n[b].f32;
+    } else if (code == Code::kDiv64) {
+      n[result].f64 = n[a].f64 / n[b].f64;
+    } else if (!RunCall(calls_[a], n)) {
+      return RunError(calls_[a].origin, kDivisionByZero);
     }
   }
   for (const Transfer& store : stores_)
-    Move(frame.At(store.location), numbers + store.place, store.bytes);
+    Move(frame.At(store.location), n + store.place, store.bytes);
   return absl::OkStatus();
 }
 

@@ -1,5 +1,9 @@
 // A register machine for work on single numbers, where a call to a vector kernel would cost ten
-// times the arithmetic. It has the commonest operations itself, and calls the kernels for the rest.
+// times the arithmetic.
+//
+// Choosing an operation costs more than doing it, so sums, differences, products and negations are
+// all one operation, a * b + c, which rounds twice and so gives what the kernels do. Division
+// aside, the rest is left to the kernels.
 #pragma once
 
 #include <cstdint>
@@ -13,27 +17,33 @@ namespace gradwire::cpu {
 class ScalarCode {
  public:
   using Register = uint32_t;  // Each is written once.
+  // All bits clear, which is zero in every dtype.
+  static constexpr Register kZero = 0;
+
+  ScalarCode();
 
   Register Load(Location from, DType dtype);
   void Store(Register from, Location to, DType dtype);
   // `dtype` is that of the last operand.
   Register Compute(Op op, DType dtype, ElementwiseKernel kernel,
                    absl::Span<const Register> operands, const Origin& origin);
-  // All bits clear, which is zero in every dtype.
-  static constexpr Register kZero = 0;
+  // Drops what no store needs. Nothing may be added after it.
+  void Finish();
 
   double nanoseconds() const;
   absl::Status Run(const Frame& frame) const;
 
  private:
-  enum class Code : uint32_t;
+  enum class Code : uint8_t { kNone, kMulAdd32, kMulAdd64, kDiv32, kDiv64, kCall };
   union Number;
 
   struct Operation {
-    Code code;
-    Register a;  // For a call, its position in `calls_`.
-    Register b;
-    Register result;
+    Code code = Code::kNone;
+    bool zero_wins = false;  // The product is a ZeroMul.
+    Register a = kZero;      // For a call, its position in `calls_`.
+    Register b = kZero;
+    Register c = kZero;
+    Register result = kZero;
   };
   struct Transfer {
     Location location;
@@ -46,11 +56,14 @@ class ScalarCode {
     Origin origin;
   };
 
+  Register Append(Operation operation);
+  // Code::kNone if the machine has no such operation.
+  Operation Arithmetic(Op op, bool is_double, Register x, Register y) const;
   static bool RunCall(const Call& call, Number* numbers);
 
-  Register register_count_ = kZero + 1;
+  std::vector<Operation> operations_;  // Until Finish, one for each register.
+  Register register_count_ = 0;
   std::vector<Transfer> loads_;
-  std::vector<Operation> operations_;
   std::vector<Call> calls_;
   std::vector<Transfer> stores_;
 };

@@ -26,6 +26,7 @@ class Scalarizer {
         code_.Store(Element(id, i), LocationOf(id, i), program_[id].type.dtype);
       }
     }
+    code_.Finish();
     return std::move(code_);
   }
 
