@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "absl/container/flat_hash_map.h"
+#include "engine/cpu/kernels/joint.h"
 
 namespace gradwire::cpu {
 namespace {
@@ -37,6 +38,43 @@ double NanosecondsPerElement(Op op) {
   }
 }
 
+using Ids = absl::Span<const ValueId>;
+
+struct Call {
+  ElementwiseKernel kernel;
+  Ids results;
+  std::vector<ValueId> operands;
+};
+
+// The kernel for the first instruction of `chain`, or for the first few if they have a joint one.
+Call NextCall(const Program& program, Ids chain) {
+  const auto starts_with = [&](std::initializer_list<Op> ops) {
+    return std::ranges::equal(chain.subspan(0, ops.size()), ops, {},
+                              [&](ValueId id) { return program[id].op; });
+  };
+  const Instruction& first = program[chain[0]];
+  const auto& in = first.operands;
+  if (starts_with({Op::kSwish, Op::kSwishSlope}) && program[chain[1]].operands == in) {
+    const Tensor& beta = program[in[1]].constant;
+    if (beta && beta.size() == 1 && beta.DoubleAt(0) == 1) {
+      return {FindJointKernel(Joint::kSiluAndSlope, first.type.dtype), chain.first(2), {in[0]}};
+    }
+  }
+  if (starts_with({Op::kMoment, Op::kSquareMoment, Op::kAdamUpdate})) {
+    const auto& square = program[chain[1]].operands;
+    const auto& update = program[chain[2]].operands;
+    const std::vector<ValueId> operands = {in[1], in[0],     square[0], update[0], in[2],
+                                           in[3], square[2], square[3], update[3], update[4]};
+    const auto is_scalar = [&](ValueId id) { return program[id].type.size() == 1; };
+    if (square[1] == in[1] && update[1] == chain[0] && update[2] == chain[1] &&
+        std::ranges::all_of(Ids(operands).subspan(4), is_scalar) &&
+        std::ranges::find_first_of(operands, chain.first(2)) == operands.end()) {
+      return {FindJointKernel(Joint::kAdam, first.type.dtype), chain.first(3), operands};
+    }
+  }
+  return {KernelOf(program, first), chain.first(1), {in.begin(), in.end()}};
+}
+
 template <typename Bits>
 void SplatRows(const std::byte* from, int64_t rows, std::byte* to) {
   for (int64_t row = 0; row < rows; ++row) {
@@ -68,7 +106,11 @@ class Chain::Assembler {
 
   void Assemble() {
     if (const std::optional<ValueId> product = source_.group.anchor) AddProduct(*product);
-    for (const ValueId id : source_.group.chain) AddLink(id);
+    for (Ids rest = source_.group.chain; !rest.empty();) {
+      const Call call = NextCall(source_.program, rest);
+      AddLink(call);
+      rest.remove_prefix(call.results.size());
+    }
     ChooseView();
     LayOutScratch();
   }
@@ -111,32 +153,36 @@ class Chain::Assembler {
     }
   }
 
-  void AddLink(ValueId id) {
-    const Instruction& instruction = source_.program[id];
-    const DType dtype = source_.program[instruction.operands.back()].type.dtype;
-    Link link{KernelOf(source_.program, instruction), {0}, instruction.origin};
-    for (const ValueId operand : instruction.operands) {
+  void AddLink(const Call& call) {
+    const Program& program = source_.program;
+    const Instruction& last = program[call.results.back()];
+    Link link{call.kernel, decltype(Link::slots)(call.results.size()), last.origin};
+    for (const ValueId operand : call.operands) {
       if (!slot_of_.contains(operand)) slot_of_[operand] = MemorySlot(operand);
       link.slots.push_back(slot_of_[operand]);
     }
     // A result may take over the register of a dead operand, if that has its dtype.
     const auto release = [&](bool same_dtype) {
-      for (const ValueId operand : instruction.operands) {
-        const Slot::Kind kind = chain_.slots_[slot_of_[operand]].kind;
-        if ((source_.program[operand].type.dtype == instruction.type.dtype) == same_dtype &&
-            kind != Slot::Kind::kMemory && last_reader_[operand] == id) {
-          last_reader_.erase(operand);
+      for (const ValueId operand : call.operands) {
+        const auto reader = last_reader_.find(operand);
+        if ((program[operand].type.dtype == last.type.dtype) == same_dtype &&
+            chain_.slots_[slot_of_[operand]].kind != Slot::Kind::kMemory &&
+            reader != last_reader_.end() && std::ranges::count(call.results, reader->second) != 0) {
+          last_reader_.erase(reader);
           free_registers_.push_back(slot_of_[operand]);
         }
       }
     };
     release(true);
-    link.slots[0] = InMemory(id) ? MemorySlot(id) : Register(SizeOf(instruction.type.dtype));
+    for (size_t i = 0; i < call.results.size(); ++i) {
+      const ValueId id = call.results[i];
+      slot_of_[id] = link.slots[i] =
+          InMemory(id) ? MemorySlot(id) : Register(SizeOf(last.type.dtype));
+      const int64_t bytes = last.type.size() * SizeOf(program[call.operands.back()].type.dtype);
+      chain_.nanoseconds_ += NanosecondsPerElement(program[id].op) * static_cast<double>(bytes) / 4;
+    }
     release(false);
-    slot_of_[id] = link.slots[0];
     chain_.links_.push_back(std::move(link));
-    chain_.nanoseconds_ += NanosecondsPerElement(instruction.op) *
-                           static_cast<double>(instruction.type.size() * SizeOf(dtype)) / 4;
   }
 
   void ChooseView() {
@@ -247,7 +293,7 @@ void Chain::RunBlock(const Frame& frame, const Region& block, BlockOperand produ
     }
   }
   for (const Link& link : links_) {
-    BlockOperand operands[kMaxElementwiseOperands + 1];
+    BlockOperand operands[kMaxKernelOperands];
     BlockOperand* next = operands;
     bool one_run = true;  // Whether the rows follow on in every operand, and so have no tails.
     for (const uint16_t slot : link.slots) {
@@ -257,18 +303,6 @@ void Chain::RunBlock(const Frame& frame, const Region& block, BlockOperand produ
     const bool ok = one_run ? link.kernel(operands, 1, block.rows * block.columns)
                             : link.kernel(operands, block.rows, block.columns);
     if (!ok) failure = &link.origin;
-  }
-}
-
-void Chain::Prefetch(const Frame& frame, const Region& region) const {
-  for (const Slot& slot : slots_) {
-    if (slot.kind != Slot::Kind::kMemory || slot.row_stride == 0) continue;
-    const std::byte* row = Address(frame, slot, region);
-    for (int64_t i = 0; i < region.rows; ++i, row += slot.row_stride * slot.element_bytes) {
-      for (int64_t offset = 0; offset < region.columns * slot.element_bytes; offset += kCacheLine) {
-        __builtin_prefetch(row + offset, 0, 2);
-      }
-    }
   }
 }
 

@@ -40,13 +40,12 @@ class Chain {
   // `product` holds the region's part of the MatMul's result, if the group has one.
   void Run(const Frame& frame, const Region& region, BlockOperand product, std::byte* scratch,
            Failure& failure) const;
-  // Starts to load what Run will read from memory.
-  void Prefetch(const Frame& frame, const Region& region) const;
 
   static absl::Status ToStatus(const Failure& failure);
 
  private:
   class Assembler;
+  static constexpr int kMaxKernelOperands = 13;  // Of a joint kernel.
 
   // Where the kernels find one value.
   struct Slot {
@@ -66,7 +65,7 @@ class Chain {
 
   struct Link {
     ElementwiseKernel kernel;
-    absl::InlinedVector<uint16_t, kMaxElementwiseOperands + 1> slots;  // The result comes first.
+    absl::InlinedVector<uint16_t, kMaxKernelOperands> slots;  // The results come first.
     Origin origin;
   };
 

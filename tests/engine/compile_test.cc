@@ -35,25 +35,6 @@ TEST(MemoryPlanTest, ADeepStackNeedsTwoActivations) {
   EXPECT_EQ(PlanMemory(*stack, Fuse(*stack), {}).workspace_bytes, 2 * 16 * 16 * 4);
 }
 
-// One instruction at a time, which leaves nothing to fuse and no memory to share.
-Tensors RunUnfused(const Program& program, const Tensors& inputs) {
-  Tensors values;
-  for (const Instruction& instruction : program.instructions) {
-    if (instruction.op == Op::kInput) {
-      values.push_back(
-          Must(Tensor::Copy(instruction.type, inputs[instruction.attributes[0]].bytes())));
-      continue;
-    }
-    const Tensors operands = Pick(values, instruction.operands);
-    Builder builder;
-    Values arguments;
-    for (const Tensor& operand : operands) arguments.push_back(builder.Input(operand.type()));
-    const ProgramPtr one = Must(builder.Build({builder.Replay(instruction, arguments)}));
-    values.push_back(RunProgram(one, operands, TestDevice(false))[0]);
-  }
-  return Pick(values, program.outputs);
-}
-
 // Values of shape [2, n, n] and of shapes that broadcast to it. The first two outputs can replace
 // the first two inputs.
 Values RandomFormula(std::mt19937& random, Values values) {
@@ -93,7 +74,7 @@ TEST(CompileTest, FusedAndInPlaceEqualUnfused) {
   for (int seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    const int64_t n = std::vector<int64_t>{1, 3, 8, 21, 70}[seed % 5];
+    const int64_t n = std::vector<int64_t>{1, 2, 3, 8, 21, 70}[seed % 6];
     const Tensors inputs =
         RandomInputs(random, {{2, n, n}, {2, n, n}, {n, n}, {n}, {n, 1}, {2, 1, 1}, {}});
     const ProgramPtr program =

@@ -198,6 +198,32 @@ TEST_P(CpuTest, BroadcastsAlongAnyAxes) {
   }
 }
 
+TEST_P(CpuTest, JointKernelsGiveTheBitsOfSeparateOnes) {
+  const auto all = [](const Values& in) {
+    const Value one = ScalarLike(in[0], 1);
+    const Value mean = Apply(Op::kMoment, {in[1], in[0], in[4], in[5]});
+    const Value square = Apply(Op::kSquareMoment, {in[2], in[0], in[5], in[4]});
+    return Values{mean, square, Apply(Op::kAdamUpdate, {in[3], mean, square, in[4], in[5]}),
+                  Apply(Op::kSwish, {in[6], one}), Apply(Op::kSwishSlope, {in[6], one})};
+  };
+  for (const DType dtype : kFloats) {
+    for (int64_t n = 5; n <= 70; ++n) {
+      const Tensors inputs = {Random(dtype, {n}),
+                              Random(dtype, {n}),
+                              Random(dtype, {n}),
+                              Random(dtype, {n}),
+                              MakeTensor(dtype, {}, {0.9}),
+                              MakeTensor(dtype, {}, {0.1}),
+                              Random(dtype, {n}, n % 2 == 0 ? 5 : 1000)};
+      const ProgramPtr program = Trace(all, inputs);
+      const Tensors together = RunProgram(program, inputs);
+      const Tensors apart = RunUnfused(*program, inputs);
+      for (size_t i = 0; i < apart.size(); ++i)
+        ASSERT_TRUE(Close(together[i], apart[i], 0)) << i << " at " << n;
+    }
+  }
+}
+
 GW_ON_EVERY_SIMD_TARGET(CpuTest);
 
 TEST(CpuDeviceTest, AMeanOfFiftyMillionRowsStaysAccurate) {

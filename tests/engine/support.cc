@@ -81,6 +81,24 @@ Tensors RunProgram(const ProgramPtr& program, const Tensors& inputs, Device& dev
   return Must(TryRun(program, inputs, device));
 }
 
+Tensors RunUnfused(const Program& program, const Tensors& inputs) {
+  Tensors values;
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.op == Op::kInput) {
+      values.push_back(
+          Must(Tensor::Copy(instruction.type, inputs[instruction.attributes[0]].bytes())));
+      continue;
+    }
+    const Tensors operands = Pick(values, instruction.operands);
+    Builder builder;
+    Values arguments;
+    for (const Tensor& operand : operands) arguments.push_back(builder.Input(operand.type()));
+    const ProgramPtr one = Must(builder.Build({builder.Replay(instruction, arguments)}));
+    values.push_back(RunProgram(one, operands, TestDevice(false))[0]);
+  }
+  return Pick(values, program.outputs);
+}
+
 Tensor Compute(const Formula& formula, const Tensors& inputs) {
   return RunProgram(Trace(formula, inputs), inputs)[0];
 }

@@ -68,6 +68,8 @@ Device& TestDevice(bool threaded = true);
 absl::StatusOr<Tensors> TryRun(const ProgramPtr& program, const Tensors& inputs,
                                Device& device = TestDevice());
 Tensors RunProgram(const ProgramPtr& program, const Tensors& inputs, Device& device = TestDevice());
+// One instruction at a time, which leaves nothing to fuse and no memory to share.
+Tensors RunUnfused(const Program& program, const Tensors& inputs);
 // The first result of a formula.
 Tensor Compute(const Formula& formula, const Tensors& inputs);
 

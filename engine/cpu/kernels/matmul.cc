@@ -123,7 +123,8 @@ HWY_INLINE void MultiplyTiles(const Strip<T>& strip, int64_t first) {
 // A short strip takes several panels at once, to have enough sums in flight to hide their latency.
 template <typename T, int kRows>
 HWY_NOINLINE void MultiplyStrip(const Strip<T>& strip) {
-  constexpr int kPanels = kRows == 1 ? 4 : kRows <= 3 ? 2 : 1;
+  constexpr int kPanelsByRows[kStripRows] = {4, 2, 2, 1, 1, 1};
+  constexpr int kPanels = kPanelsByRows[kRows - 1];
   MultiplyTiles<T, kRows, kPanels * kPanelVectors>(strip, 0);
 }
 
