@@ -47,6 +47,10 @@ struct Transposition {
 absl::StatusOr<Transposition> TransposeLinear(const Linearization& linearization,
                                               const Positions& given);
 
+// Fails, naming the instruction at fault, unless the floating-point outputs of `program` are linear
+// in its inputs from `first_linear` on. It goes by the form of the program, not by its values.
+absl::Status CheckLinear(const Program& program, size_t first_linear);
+
 // Adds the product of `cotangents` and the derivative of `program` at `inputs` to `builder`, for
 // each active input. An absent cotangent is zero.
 Values Vjp(Builder& builder, const Program& program, ValueSpan inputs,

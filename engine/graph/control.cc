@@ -1,5 +1,7 @@
 #include "engine/graph/control.h"
 
+#include <algorithm>
+
 #include "engine/autodiff/linearize.h"
 #include "engine/graph/specialize.h"
 #include "engine/program/ops.h"
@@ -32,13 +34,17 @@ absl::StatusOr<ProgramPtr> BackwardProgram(const Subgraph& backward, ValueSpan i
   GW_ASSIGN_OR_RETURN(const Routine routine, Specialize(graph, segment, types, {}));
   const Values results = builder.Inline(routine, arguments);
   for (size_t i = 0; i < results.size(); ++i) values[segment.outputs[i]] = results[i];
-  const Values cotangents = Pick(values, route.targets);
+  Values cotangents = Pick(values, route.targets);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!IsFloat(inputs[i].dtype()) || cotangents[i].type() == inputs[i].type()) continue;
+    if (!IsFloat(inputs[i].dtype())) cotangents[i] = Full(builder, inputs[i].type(), 0);
+    if (cotangents[i].type() == inputs[i].type()) continue;
     return InvalidArgument("its result ", i, " must be ", ToString(inputs[i].type()), ", not ",
                            ToString(cotangents[i].type()));
   }
-  return builder.Build(cotangents);
+  GW_ASSIGN_OR_RETURN(ProgramPtr program, builder.Build(cotangents));
+  GW_RETURN_IF_ERROR(Within(CheckLinear(*program, inputs.size()),
+                            "as a derivative, it may only scale and add its cotangents"));
+  return program;
 }
 
 // The backward function is linear in its cotangents, and its transpose there is the JVP.
@@ -57,6 +63,13 @@ absl::StatusOr<ProgramPtr> RuleFor(const Program& backward, ValueSpan inputs, Va
       Vjp(builder, backward, point, {static_cast<int32_t>(inputs.size() + output)}, tangents));
 }
 
+struct SubgraphsOf {
+  using List = std::vector<const Subgraph*>;
+  List operator()(const If& node) const { return {&node.then_branch, &node.else_branch}; }
+  List operator()(const Loop& node) const { return {&node.body}; }
+  List operator()(const Gradient& node) const { return {&node.function}; }
+};
+
 }  // namespace
 
 absl::StatusOr<Subgraph> Subgraph::Create(GraphDefinition definition) {
@@ -64,6 +77,25 @@ absl::StatusOr<Subgraph> Subgraph::Create(GraphDefinition definition) {
                       Graph::CreateUntried(std::move(definition)));
   Route route = FindRoute(*graph, graph->OutputIds());
   return Subgraph{std::move(graph), std::move(route)};
+}
+
+bool IsCopiedIntoSubgraph(const Graph& graph, absl::string_view constant) {
+  const auto has_copy = [&](const Subgraph* subgraph) {
+    const Graph& inner = *subgraph->graph;
+    const TensorId id = inner.Find(constant);
+    return (id != kNoTensor && IsConstant(inner, id)) || IsCopiedIntoSubgraph(inner, constant);
+  };
+  return std::ranges::any_of(graph.nodes(), [&](const Node& node) {
+    return node.control != nullptr &&
+           std::ranges::any_of(std::visit(SubgraphsOf(), node.control->kind), has_copy);
+  });
+}
+
+bool IsConstant(const Graph& graph, TensorId id) {
+  using Kind = Graph::TensorInfo::Kind;
+  const Graph::TensorInfo& info = graph.tensor(id);
+  return info.kind == Kind::kConstant ||
+         (info.kind == Kind::kComputed && graph.nodes()[info.index].inputs.empty());
 }
 
 Values WithBackward(const Subgraph& backward, ValueSpan inputs, ValueSpan outputs) {

@@ -79,6 +79,9 @@ Value SimplifyElementwise(Op op, DType dtype, ValueSpan operands) {
     case Op::kMul:
       // The derivative of Sqrt is infinite at 0, where that of a squared norm is not.
       if (a == b && a.op() == Op::kSqrt) return a.operand(0);
+      if (a == b && a.op() == Op::kReshape && a.operand(0).op() == Op::kSqrt) {
+        return Reshape(a.operand(0).operand(0), a.shape());
+      }
       if (const Value activation = MatchActivation(a, b)) return activation;
       [[fallthrough]];
     case Op::kZeroMul:

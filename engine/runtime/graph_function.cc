@@ -23,6 +23,11 @@ absl::StatusOr<GraphFunction> GraphFunction::Create(std::shared_ptr<const Graph>
   absl::flat_hash_map<TensorId, int32_t> positions;
   for (const absl::string_view name : wrt) {
     GW_ASSIGN_OR_RETURN(const TensorId id, graph->Resolve(name));
+    if (IsConstant(*graph, id) && IsCopiedIntoSubgraph(*graph, name)) {
+      return InvalidArgument(
+          "there is no derivative for '", name,
+          "', a constant that is compiled into a subgraph: make it a weight or an input");
+    }
     const Kind kind = graph->tensor(id).kind;
     const bool is_inner = kind == Kind::kComputed || kind == Kind::kConstant;
     wanted.push_back(is_inner ? OffsetId(*graph, id) : id);

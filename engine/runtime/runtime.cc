@@ -101,8 +101,8 @@ absl::StatusOr<std::vector<Tensor>> Runtime::Apply(const CacheKey& key, uint64_t
 
 absl::StatusOr<Tensor> UnsharedWith(absl::Span<const Tensor* const> inputs, const Tensor& result) {
   const auto is_result = [&](const Tensor* input) { return input->data() == result.data(); };
-  return std::ranges::any_of(inputs, is_result) ? Tensor::Copy(result.type(), result.bytes())
-                                                : result;
+  const bool is_shared = result.buffer().sealed() || std::ranges::any_of(inputs, is_result);
+  return is_shared ? Tensor::Copy(result.type(), result.bytes()) : result;
 }
 
 }  // namespace gradwire

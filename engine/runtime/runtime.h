@@ -53,7 +53,8 @@ class Runtime {
   PlanCache cache_;
 };
 
-// `result`, or a copy of it if it is one of `inputs`, whose memory is only lent.
+// `result`, or a copy of it if it is one of `inputs` or a constant, which are not the caller's to
+// keep or write.
 absl::StatusOr<Tensor> UnsharedWith(absl::Span<const Tensor* const> inputs, const Tensor& result);
 
 }  // namespace gradwire

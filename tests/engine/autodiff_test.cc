@@ -271,6 +271,23 @@ TEST(SingularPointTest, TiedMaximaShareTheGradient) {
   EXPECT_TRUE(Close(RunProgram(Reverse(*largest), {x, F32({1}, {1})})[0], {0.5, 0, 0.5, 0}, 0));
 }
 
+TEST(LinearityTest, GoesByTheFormOfTheProgram) {
+  const auto check = [](const std::function<Value(Value, Value)>& function) {
+    const Tensors point = {F32({2}, {1, 2}), F32({2}, {1, 2})};
+    return CheckLinear(
+               *Trace([&](const Values& in) { return Values{function(in[0], in[1])}; }, point), 1)
+        .ok();
+  };
+  EXPECT_TRUE(check(
+      [](Value x, Value t) { return Select(Less(x, 1), -t / Exp(x), x * 0) + Sum(t * x, {0}); }));
+  EXPECT_FALSE(check([](Value /*x*/, Value t) { return Min(t, 1); }));
+  EXPECT_FALSE(check([](Value x, Value t) { return t + x; }));
+  EXPECT_FALSE(check([](Value x, Value t) { return x / t; }));
+  EXPECT_FALSE(check([](Value /*x*/, Value t) { return t * t; }));
+  EXPECT_FALSE(check([](Value x, Value /*t*/) { return x; }));
+  EXPECT_FALSE(check([](Value x, Value t) { return Select(Less(t, 1), t, x * 0); }));
+}
+
 TEST(LinearizeTest, KeepsNoResidualThatAnInputOrOutputAlreadyHolds) {
   const Tensors point = {F32({4, 4}, Numbers(16)), F32({4, 4}, Numbers(16))};
   const ProgramPtr program =
