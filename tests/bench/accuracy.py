@@ -25,8 +25,7 @@ def _tolerance(row: Row) -> float:
 
 def disagreement(row: Row, ours: Arrays, theirs: Arrays) -> str | None:
     """Says how `theirs` differs, if it does. Trained weights are judged by how far they moved."""
-    required = row.wrt or ["y"]
-    for name in dict.fromkeys([*required, *theirs]):
+    for name in dict.fromkeys([*row.required, *theirs]):
         if name not in theirs or theirs[name].shape != ours[name].shape:
             return f"'{name}' is missing or has another shape"
         expected = theirs[name].astype(np.float64)

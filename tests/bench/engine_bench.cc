@@ -23,8 +23,8 @@
 #include "engine/train/trainer.h"
 
 ABSL_FLAG(std::string, folder, "", "The row's folder");
-ABSL_FLAG(std::string, task, "", "evaluate, gradient or train");
-ABSL_FLAG(std::vector<std::string>, wrt, {}, "For gradient: the inputs and weights");
+ABSL_FLAG(std::string, task, "", "evaluate, gradient, hessian or train");
+ABSL_FLAG(std::vector<std::string>, wrt, {}, "For gradient and hessian: the inputs and weights");
 ABSL_FLAG(int64_t, batch_size, 0, "For train");
 ABSL_FLAG(int, threads, 0, "0 for all");
 
@@ -75,7 +75,8 @@ absl::StatusOr<Work> Evaluation(const Row& row) {
   return Work{std::move(outputs), [evaluate] { return evaluate().status(); }};
 }
 
-absl::StatusOr<Work> Differentiation(const Row& row, absl::Span<const absl::string_view> wrt) {
+absl::StatusOr<Work> Differentiation(const Row& row, absl::Span<const absl::string_view> wrt,
+                                     GradientCall::Kind kind) {
   // The cotangent is no input of the graph's.
   Tensors inputs;
   Tensor cotangent;
@@ -86,8 +87,9 @@ absl::StatusOr<Work> Differentiation(const Row& row, absl::Span<const absl::stri
       inputs.push_back(input);
     }
   }
-  const auto differentiate = [&row, inputs, wrt, cotangent] {
-    return row.engine.Gradient(row.model, {.inputs = inputs, .wrt = wrt, .cotangent = cotangent});
+  const auto differentiate = [&row, inputs, wrt, cotangent, kind] {
+    return row.engine.Gradient(
+        row.model, {.inputs = inputs, .wrt = wrt, .cotangent = cotangent, .kind = kind});
   };
   GW_ASSIGN_OR_RETURN(GradientResult result, differentiate());
   result.gradients.push_back(result.value);
@@ -96,7 +98,8 @@ absl::StatusOr<Work> Differentiation(const Row& row, absl::Span<const absl::stri
 
 // A call is one epoch, in order. Timed epochs go on from one another, as the peers' do.
 absl::StatusOr<Work> Training(const Row& row) {
-  const TrainOptions options = {.loss = {Loss::Kind::kCrossEntropy, "y", "label"},
+  const Loss::Kind loss = row.inputs.size() > 1 ? Loss::Kind::kCrossEntropy : Loss::Kind::kTensor;
+  const TrainOptions options = {.loss = {loss, "y", "label"},
                                 .batch_size = absl::GetFlag(FLAGS_batch_size),
                                 .shuffle = false};
   const absl::Span<const DataChunk> data(&row.inputs, 1);
@@ -117,9 +120,10 @@ absl::StatusOr<Work> Training(const Row& row) {
 absl::StatusOr<Work> WorkFor(const Row& row, absl::Span<const absl::string_view> wrt) {
   const std::string task = absl::GetFlag(FLAGS_task);
   if (task == "evaluate") return Evaluation(row);
-  if (task == "gradient") return Differentiation(row, wrt);
+  if (task == "gradient") return Differentiation(row, wrt, GradientCall::Kind::kVjp);
+  if (task == "hessian") return Differentiation(row, wrt, GradientCall::Kind::kHessian);
   if (task == "train") return Training(row);
-  return InvalidArgument("--task must be evaluate, gradient or train, not '", task, "'");
+  return InvalidArgument("--task must be evaluate, gradient, hessian or train, not '", task, "'");
 }
 
 absl::Status TimeOnRequest(const std::function<absl::Status()>& call) {

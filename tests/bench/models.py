@@ -1,15 +1,16 @@
 """The benchmarked models. Each is written once, against operations that every side supplies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
+from operator import add
 from typing import Any, Protocol
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 
 Arrays = dict[str, np.ndarray]
+Function = Callable[..., Any]
 
 ONNX_ACTIVATIONS = {
     "relu": "Relu",
@@ -25,15 +26,19 @@ ACTIVATIONS = (*ONNX_ACTIVATIONS, "silu")
 class Ops(Protocol):
     def linear(self, x: Any, weight: Any, bias: Any) -> Any: ...
     def activate(self, name: str, x: Any) -> Any: ...
+    def column(self, x: Any, index: int) -> Any: ...
+    def mean(self, x: Any) -> Any: ...
+    def repeat(self, count: int, step: Function, state: list[Any]) -> list[Any]: ...
+    def laplacian(self, function: Function, x: Any, axes: int) -> Any: ...
 
 
 class Model(Protocol):
-    """A function from `x` to `y`. Shapes leave out the batch axis."""
+    """A function from `x` to `y`. Shapes leave out the batch axis; a loss has none."""
 
     @property
     def input_shape(self) -> tuple[int, ...]: ...
     @property
-    def output_shape(self) -> tuple[int, ...]: ...
+    def output_shape(self) -> tuple[int, ...] | None: ...
     @property
     def activation(self) -> str: ...
     def draw_input(self, rng: np.random.Generator, rows: int) -> np.ndarray: ...
@@ -98,37 +103,72 @@ class Activation:
         return ops.activate(self.activation, x)
 
 
-class _OnnxOps:
-    """Writes the nodes that PyTorch's exporter would. Its values are tensor names."""
+@dataclass(frozen=True)
+class LotkaVolterra:
+    """From one row of four rates to the sum of the two populations after some RK4 steps."""
 
-    def __init__(self) -> None:
-        self.nodes: list[onnx.NodeProto] = []
+    steps: int
+    input_shape = (4,)
+    output_shape = ()
+    activation = ""
 
-    def _add(self, op: str, *inputs: str, **attributes: Any) -> str:
-        output = f"t{len(self.nodes)}"
-        self.nodes.append(helper.make_node(op, inputs, [output], **attributes))
-        return output
+    def draw_input(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return np.array([[1.5, 1, 3, 1]])
 
-    def linear(self, x: str, weight: str, bias: str) -> str:
-        return self._add("Gemm", x, weight, bias, transB=1)
+    def draw_weights(self, rng: np.random.Generator) -> Arrays:
+        return {}
 
-    def activate(self, name: str, x: str) -> str:
-        if name == "silu":
-            return self._add("Mul", x, self._add("Sigmoid", x))
-        return self._add(ONNX_ACTIVATIONS[name], x)
+    def forward(self, ops: Ops, weights: Mapping[str, Any], x: Any) -> Any:
+        a, b, c, d = (ops.column(x, i) for i in range(4))
+        h = 2 / self.steps
+
+        def slopes(prey: Any, hunters: Any) -> tuple[Any, Any]:
+            meetings = prey * hunters
+            return a * prey - b * meetings, d * meetings - c * hunters
+
+        def step(*state: Any) -> list[Any]:
+            ks = [slopes(*state)]
+            for reach in (h / 2, h / 2, h):
+                ks.append(slopes(*(s + k * reach for s, k in zip(state, ks[-1], strict=True))))
+            terms = zip(state, *ks, strict=True)
+            return [s + (k1 + (k2 + k3) * 2 + k4) * (h / 6) for s, k1, k2, k3, k4 in terms]
+
+        prey, hunters = ops.repeat(self.steps, step, [b * 0 + 1, d * 0 + 1])
+        return prey + hunters
 
 
-def to_onnx(model: Model, weights: Arrays, dtype: str, batch: int | str) -> bytes:
-    ops = _OnnxOps()
-    model.forward(ops, {name: name for name in weights}, "x")
-    ops.nodes[-1].output[0] = "y"
-    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    graph = helper.make_graph(
-        ops.nodes,
-        "bench",
-        [helper.make_tensor_value_info("x", element, [batch, *model.input_shape])],
-        [helper.make_tensor_value_info("y", element, [batch, *model.output_shape])],
-        [numpy_helper.from_array(value, name) for name, value in weights.items()],
-    )
-    opsets = [helper.make_opsetid("", 20)]
-    return helper.make_model_gen_version(graph, opset_imports=opsets).SerializeToString()
+@dataclass(frozen=True)
+class Poisson:
+    """The loss of a physics-informed network: the mean of (its Laplacian + 1) squared."""
+
+    network: Mlp
+    output_shape = None
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.network.input_shape
+
+    @property
+    def activation(self) -> str:
+        return self.network.activation
+
+    def draw_input(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return self.network.draw_input(rng, rows)
+
+    def draw_weights(self, rng: np.random.Generator) -> Arrays:
+        return self.network.draw_weights(rng)
+
+    def forward(self, ops: Ops, weights: Mapping[str, Any], x: Any) -> Any:
+        laplacian = ops.laplacian(
+            lambda x: self.network.forward(ops, weights, x), x, self.input_shape[0]
+        )
+        residual = laplacian + 1
+        return ops.mean(residual * residual)
+
+
+def laplacian_in_reverse(
+    ops: Ops, gradient: Callable[[Any, Any], Any], function: Function, x: Any, axes: int
+) -> Any:
+    """From `gradient(y, x)`, that of the sum of `y`, for the sides that record as they go."""
+    slopes = gradient(function(x), x)
+    return reduce(add, (ops.column(gradient(ops.column(slopes, i), x), i) for i in range(axes)))

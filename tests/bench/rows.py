@@ -3,11 +3,12 @@
 import math
 import random
 
-from .models import ACTIVATIONS, Activation, Mlp
-from .work import Evaluate, Gradient, Row, Train
+from .models import ACTIVATIONS, Activation, LotkaVolterra, Mlp, Poisson
+from .work import Evaluate, Gradient, Hessian, Row, Train
 
 SWISH = Activation("silu")
 SMALL_MLP = Mlp((32, 64, 64, 10), "relu")
+SURROGATE = Mlp((16, 64, 64, 64, 1), "tanh")
 SMALL_EVALUATE = Row("Evaluate MLP 32-64-64-10, batch 1", Evaluate(), SMALL_MLP, batch=1, target=2)
 
 TARGETS = [
@@ -26,16 +27,19 @@ TARGETS = [
         batch=256,
         target=1.25,
     ),
+    Row(
+        "Adam step, tanh MLP 2-32-32-32-1, Laplacian loss, 1,024 points",
+        Train(steps=8),
+        Poisson(Mlp((2, 32, 32, 32, 1), "tanh")),
+        batch=1024,
+        target=5,
+    ),
     Row("Swish forward, 32 Ki values", Evaluate(), SWISH, batch=32 << 10, target=1.5),
     Row("Swish backward, 32 Ki values", Gradient(value=False), SWISH, batch=32 << 10, target=3),
     Row("Swish forward, 16 Mi values", Evaluate(), SWISH, batch=16 << 20, target=2),
-    Row(
-        "Value and gradient, tanh MLP 16-64-64-64-1",
-        Gradient(),
-        Mlp((16, 64, 64, 64, 1), "tanh"),
-        batch=1,
-        target=5,
-    ),
+    Row("Value and gradient, tanh MLP 16-64-64-64-1", Gradient(), SURROGATE, batch=1, target=5),
+    Row("Hessian of the same", Hessian(), SURROGATE, batch=1, target=2.5),
+    Row("Gradient through 1,000 RK4 steps", Gradient(), LotkaVolterra(1000), batch=1, target=3),
     SMALL_EVALUATE,
 ]
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .models import Arrays, Model, to_onnx
+from .models import Arrays, Model
+from .onnx_writer import to_onnx
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,16 @@ class Gradient:
 
 
 @dataclass(frozen=True)
+class Hessian:
+    """Gives `x,x`: the second derivatives of `y`. The engine always computes `y` too."""
+
+
+@dataclass(frozen=True)
 class Train:
-    """Gives the weights after one epoch, in order, of Adam at its defaults on cross-entropy."""
+    """Gives the weights after one epoch, in order, of Adam at its defaults.
+
+    The loss is cross-entropy, unless the model is a loss itself.
+    """
 
     steps: int
 
@@ -32,7 +41,7 @@ class Train:
 @dataclass(frozen=True)
 class Row:
     name: str
-    task: Evaluate | Gradient | Train
+    task: Evaluate | Gradient | Hessian | Train
     model: Model
     batch: int
     target: float = 1  # The fastest peer's time over ours.
@@ -49,6 +58,8 @@ class Row:
         rng = np.random.default_rng(1)
         rows = self.batch * self.steps
         inputs = {"x": self.model.draw_input(rng, rows).astype(self.dtype)}
+        if self.model.output_shape is None:
+            return inputs
         y_shape = (rows, *self.model.output_shape)
         if isinstance(self.task, Train):
             inputs["label"] = rng.integers(y_shape[-1], size=rows)
@@ -66,9 +77,14 @@ class Row:
         match self.task:
             case Train() | Gradient(weights=True):
                 return list(self.weights)
-            case Gradient():
+            case Gradient() | Hessian():
                 return ["x"]
         return []
+
+    @property
+    def required(self) -> list[str]:
+        """The results that every side must give."""
+        return ["x,x"] if isinstance(self.task, Hessian) else self.wrt or ["y"]
 
     def onnx(self, *, any_batch: bool) -> bytes:
         return to_onnx(self.model, self.weights, self.dtype, "N" if any_batch else self.batch)

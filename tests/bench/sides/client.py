@@ -6,7 +6,7 @@ from functools import partial
 import gradwire
 
 from ..timing import Form, Settings, sampler
-from ..work import Evaluate, Gradient, Row, Train
+from ..work import Evaluate, Gradient, Hessian, Row, Train
 
 
 def forms(row: Row, settings: Settings) -> Iterator[Form]:
@@ -24,8 +24,11 @@ def forms(row: Row, settings: Settings) -> Iterator[Form]:
                 call = partial(client.gradient, "m", inputs, wrt=row.wrt, cotangent=cotangent)
                 gradients = call()
                 results = {"y": gradients.value, **gradients}
+            case Hessian():
+                call = partial(client.hessian, "m", inputs, wrt=row.wrt)
+                results = {"x,x": call()["x", "x"]}
             case Train():
-                loss = gradwire.CrossEntropy("y", "label")
+                loss = gradwire.CrossEntropy("y", "label") if "label" in inputs else "y"
                 options = {"batch_size": row.batch, "shuffle": False, "progress": False}
                 call = partial(client.train, "m", inputs, loss=loss, **options)
                 call()

@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..models import Arrays
+from ..models import Arrays, Function, LotkaVolterra, Poisson
+from ..rows import EMPTY
 from ..timing import Form, Settings, sampler
-from ..work import Evaluate, Gradient, Row, Train
+from ..work import Evaluate, Gradient, Hessian, Row, Train
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_cpu_enable_async_dispatch", False)
@@ -22,11 +23,13 @@ Prepared = tuple[Arrays, Callable[[], object]]
 @dataclass(frozen=True)
 class _Ops:
     transposed: bool
+    # Where a model has a choice: an unrolled scan, and a Laplacian in forward mode alone.
+    variant: bool = False
 
     def arrange(self, tensors: dict[str, Any]) -> Arrays:
         """Takes weights from ONNX's layout to this form's, or back."""
         return {
-            name: np.array(value.T if self.transposed and name not in ("x", "y") else value)
+            name: np.array(value.T if self.transposed and name.startswith("w") else value)
             for name, value in tensors.items()
         }
 
@@ -35,6 +38,25 @@ class _Ops:
 
     def activate(self, name: str, x: jax.Array) -> jax.Array:
         return jax.nn.gelu(x, approximate=False) if name == "gelu" else getattr(jax.nn, name)(x)
+
+    def column(self, x: jax.Array, index: int) -> jax.Array:
+        return x[:, index]
+
+    def mean(self, x: jax.Array) -> jax.Array:
+        return x.mean()
+
+    def repeat(self, count: int, step: Function, state: list[jax.Array]) -> list[jax.Array]:
+        unroll = 8 if self.variant else 1
+        return jax.lax.scan(lambda s, _: (step(*s), None), state, length=count, unroll=unroll)[0]
+
+    def laplacian(self, function: Function, x: jax.Array, axes: int) -> jax.Array:
+        def along(f: Function, axis: int) -> Function:
+            return lambda x: jax.jvp(f, (x,), (jnp.zeros_like(x).at[:, axis].set(1),))[1]
+
+        if self.variant:
+            return sum(along(along(function, i), i)(x)[:, 0] for i in range(axes))
+        slopes = jax.grad(lambda x: function(x).sum())
+        return sum(along(slopes, i)(x)[:, i] for i in range(axes))
 
 
 def _compile(function: Callable[..., tuple], names: list[str], ops: _Ops, *args: Any) -> Prepared:
@@ -68,10 +90,17 @@ def _gradient(row: Row, ops: _Ops) -> Prepared:
     return _compile(differentiate, names, ops, *given.values())
 
 
+def _hessian(row: Row, ops: _Ops) -> Prepared:
+    hessian = jax.hessian(partial(row.model.forward, ops, ops.arrange(row.weights)))
+    return _compile(lambda x: (hessian(x),), ["x,x"], ops, row.inputs["x"])
+
+
 def _train(row: Row, ops: _Ops) -> Prepared:
-    def loss(weights: dict, x: jax.Array, label: jax.Array) -> jax.Array:
-        log_odds = jax.nn.log_softmax(row.model.forward(ops, weights, x))
-        return -jnp.take_along_axis(log_odds, label[:, None], axis=1).mean()
+    def loss(weights: dict, x: jax.Array, label: jax.Array | None = None) -> jax.Array:
+        y = row.model.forward(ops, weights, x)
+        if label is None:
+            return y
+        return -jnp.take_along_axis(jax.nn.log_softmax(y), label[:, None], axis=1).mean()
 
     def adam_step(state: tuple, batch: tuple) -> tuple:
         weights, means, squares, step = state
@@ -87,8 +116,8 @@ def _train(row: Row, ops: _Ops) -> Prepared:
         return (weights, means, squares, step), value
 
     epoch = jax.jit(partial(jax.lax.scan, adam_step), donate_argnums=0)
-    x, label = row.inputs["x"], row.inputs["label"].astype(np.int32)
-    batches = tuple(jnp.array(a.reshape(row.steps, row.batch, *a.shape[1:])) for a in (x, label))
+    data = [a.astype(np.int32) if name == "label" else a for name, a in row.inputs.items()]
+    batches = tuple(jnp.array(a.reshape(row.steps, row.batch, *a.shape[1:])) for a in data)
     weights = jax.tree.map(jnp.array, ops.arrange(row.weights))
     moments = (jax.tree.map(jnp.zeros_like, weights) for _ in range(2))
     state = (weights, *moments, jnp.zeros((), jnp.float64))
@@ -104,7 +133,10 @@ def _train(row: Row, ops: _Ops) -> Prepared:
 
 def forms(row: Row, settings: Settings) -> Iterator[Form]:
     """XLA takes its thread count from the process's affinity."""
-    prepare = {Evaluate: _evaluate, Gradient: _gradient, Train: _train}[type(row.task)]
-    for name, transposed in [("jit", False), ("jit, weights transposed", True)]:
-        results, call = prepare(row, _Ops(transposed))
+    tasks = {Evaluate: _evaluate, Gradient: _gradient, Hessian: _hessian, Train: _train}
+    choices = {"jit": _Ops(False), "jit, weights transposed": _Ops(True)}
+    if row == EMPTY or isinstance(row.model, LotkaVolterra | Poisson):
+        choices["jit, unrolled or forward mode"] = _Ops(True, variant=True)
+    for name, ops in choices.items():
+        results, call = tasks[type(row.task)](row, ops)
         yield Form(name, results, sampler(call), row.steps)

@@ -9,9 +9,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.optim.adam import adam
 
-from ..models import Arrays
+from ..models import Arrays, LotkaVolterra, laplacian_in_reverse
 from ..timing import Form, Settings, sampler
-from ..work import Evaluate, Gradient, Row, Train
+from ..work import Evaluate, Gradient, Hessian, Row, Train
 
 Function = Callable[..., tuple[torch.Tensor, ...]]
 Transform = Callable[[Function, list[torch.Tensor]], Function]
@@ -24,6 +24,25 @@ class _Ops:
     @staticmethod
     def activate(name: str, x: torch.Tensor) -> torch.Tensor:
         return getattr(functional, name)(x)
+
+    mean = staticmethod(torch.mean)
+
+    @staticmethod
+    def column(x: torch.Tensor, index: int) -> torch.Tensor:
+        return x[:, index]
+
+    @staticmethod
+    def repeat(count: int, step: Function, state: list[torch.Tensor]) -> list[torch.Tensor]:
+        for _ in range(count):
+            state = list(step(*state))
+        return state
+
+    @classmethod
+    def laplacian(cls, function: Function, x: torch.Tensor, axes: int) -> torch.Tensor:
+        def gradient(y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+            return torch.autograd.grad(y.sum(), x, create_graph=True)[0]
+
+        return laplacian_in_reverse(cls, gradient, function, x.detach().requires_grad_(), axes)
 
 
 def _eager(function: Function, args: list[torch.Tensor]) -> Function:
@@ -67,7 +86,9 @@ def _differentiation(row: Row, names: list[str]) -> Function:
         y = row.model.forward(_Ops, tensors, tensors["x"])
         if "label" in tensors:
             y = functional.cross_entropy(y, tensors["label"])
-        gradients = torch.autograd.grad(y, [tensors[n] for n in wrt], tensors.get("cotangent"))
+        variables = [tensors[name] for name in wrt]
+        cotangent = tensors.get("cotangent")
+        gradients = torch.autograd.grad(y, variables, cotangent, materialize_grads=True)
         return (y, *gradients) if with_value else gradients
 
     wrt = row.wrt
@@ -80,6 +101,13 @@ def _gradient(row: Row, transform: Transform) -> Prepared:
     args = list(tensors.values())
     call = partial(transform(_differentiation(row, list(tensors)), args), *args)
     return _arrays((["y"] if row.task.value else []) + row.wrt, call()), call
+
+
+def _hessian(row: Row, transform: Transform) -> Prepared:
+    hessian = torch.func.hessian(partial(row.model.forward, _Ops, _tensors(row.weights)))
+    x = torch.tensor(row.inputs["x"])
+    call = partial(transform(lambda x: (hessian(x),), [x]), x)
+    return _arrays(["x,x"], call()), call
 
 
 def _train(row: Row, transform: Transform) -> Prepared:
@@ -115,7 +143,9 @@ def forms(row: Row, settings: Settings) -> Iterator[Form]:
     # Adam's moments decay into denormals, which XLA flushes too. New threads inherit this.
     torch.set_flush_denormal(True)
     torch.set_num_threads(settings.threads)
-    prepare = {Evaluate: _evaluate, Gradient: _gradient, Train: _train}[type(row.task)]
+    tasks = {Evaluate: _evaluate, Gradient: _gradient, Hessian: _hessian, Train: _train}
     for name, transform in [("eager", _eager), ("traced", _traced), ("compiled", _compiled)]:
-        results, call = prepare(row, transform)
+        results, call = tasks[type(row.task)](row, transform)
         yield Form(name, results, sampler(call))
+        if isinstance(row.model, LotkaVolterra):  # A trace would hold all 150,000 operations.
+            return
