@@ -25,6 +25,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-maybe-uni
 if(GRADWIRE_SANITIZE)
   add_compile_options(-fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1)
+  # Abseil's and gRPC's headers would poison memory that their uninstrumented libraries go on to use.
+  add_compile_options(-U__SANITIZE_ADDRESS__)
   add_link_options(-fsanitize=${GRADWIRE_SANITIZE})
 endif()
 
