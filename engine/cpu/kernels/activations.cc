@@ -27,18 +27,17 @@ template <typename T>
 ElementwiseKernel KernelOf(Op op) {
   // clang-format off
   switch (op) {
-    case Op::kSigmoid: return GRADWIRE_PACK_KERNEL(Sigmoid, 2);
-    case Op::kTanh: return GRADWIRE_PACK_KERNEL(Tanh, 4);
-    case Op::kSoftplus: return GRADWIRE_PACK_KERNEL(Softplus, 4);
+    case Op::kSigmoid: return GW_PACK_KERNEL(Sigmoid, 2);
+    case Op::kTanh: return GW_PACK_KERNEL(Tanh, 4);
+    case Op::kSoftplus: return GW_PACK_KERNEL(Softplus, 4);
     case Op::kSwish:
-      return ChooseByBeta<T, GRADWIRE_PACK_KERNEL(Swish, 2), GRADWIRE_PACK_KERNEL(Silu, 2)>;
+      return ChooseByBeta<T, GW_PACK_KERNEL(Swish, 2), GW_PACK_KERNEL(Silu, 2)>;
     case Op::kSwishSlope:
-      return ChooseByBeta<T, GRADWIRE_PACK_KERNEL(SwishSlope, 2),
-                          GRADWIRE_PACK_KERNEL(SiluSlope, 2)>;
-    case Op::kGelu: return GRADWIRE_PACK_KERNEL(Gelu, 4);
-    case Op::kGeluSlope: return GRADWIRE_PACK_KERNEL(GeluSlope, 4);
-    case Op::kGeluTanh: return GRADWIRE_PACK_KERNEL(GeluTanh, 2);
-    case Op::kGeluTanhSlope: return GRADWIRE_PACK_KERNEL(GeluTanhSlope, 2);
+      return ChooseByBeta<T, GW_PACK_KERNEL(SwishSlope, 2), GW_PACK_KERNEL(SiluSlope, 2)>;
+    case Op::kGelu: return GW_PACK_KERNEL(Gelu, 4);
+    case Op::kGeluSlope: return GW_PACK_KERNEL(GeluSlope, 4);
+    case Op::kGeluTanh: return GW_PACK_KERNEL(GeluTanh, 2);
+    case Op::kGeluTanhSlope: return GW_PACK_KERNEL(GeluTanhSlope, 2);
     default: return nullptr;
   }
   // clang-format on

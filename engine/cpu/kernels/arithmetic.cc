@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/arithmetic.cc"
 #include "hwy/foreach_target.h"
 // Per-target headers come after foreach_target.h.
+#include "engine/cpu/kernels/optimizer-inl.h"
 #include "engine/cpu/kernels/pack_kernel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -45,52 +46,31 @@ HWY_INLINE P GeneralReluSlope(P x, P leak, P sub, P maxv) {
   return ZeroWhere(uncapped > maxv, Where(uncapped == maxv, slope * 0.5, slope));
 }
 
-// Subnormal numbers are slow on many processors, and a decaying moment would stay among them.
-template <AnyPack P>
-HWY_INLINE P FlushToZero(P a) {
-  return ZeroWhere(Magnitude(a) < P::kSmallestNormal, a);
-}
-
-template <AnyPack P>
-HWY_INLINE P Moment(P m, P g, P decay, P gain) {
-  return FlushToZero(MulAdd(decay, m, gain * g));
-}
-
-template <AnyPack P>
-HWY_INLINE P SquareMoment(P v, P g, P decay, P gain) {
-  return Moment(v, g, decay, gain * g);
-}
-
-template <AnyPack P>
-HWY_INLINE P AdamUpdate(P w, P m, P v, P rate, P eps) {
-  return w - rate * m / (SquareRoot(v) + eps);
-}
-
 template <typename T>
 ElementwiseKernel KernelOf(Op op) {
   // clang-format off
   switch (op) {
-    case Op::kNeg: return GRADWIRE_PACK_KERNEL(Neg, 4);
-    case Op::kAbs: return GRADWIRE_PACK_KERNEL(Abs, 4);
-    case Op::kSign: return GRADWIRE_PACK_KERNEL(Sign, 4);
-    case Op::kAdd: return GRADWIRE_PACK_KERNEL(Add, 4);
-    case Op::kSub: return GRADWIRE_PACK_KERNEL(Sub, 4);
-    case Op::kMul: return GRADWIRE_PACK_KERNEL(Mul, 4);
-    case Op::kDiv: return GRADWIRE_PACK_KERNEL(Div, 4);
-    case Op::kMin: return GRADWIRE_PACK_KERNEL(Min, 4);
-    case Op::kMax: return GRADWIRE_PACK_KERNEL(Max, 4);
-    case Op::kZeroMul: return GRADWIRE_PACK_KERNEL(ZeroMul, 4);
-    case Op::kSqrt: return GRADWIRE_PACK_KERNEL(Sqrt, 4);
-    case Op::kRelu: return GRADWIRE_PACK_KERNEL(Relu, 4);
-    case Op::kLeakyRelu: return GRADWIRE_PACK_KERNEL(LeakyRelu, 4);
-    case Op::kLeakyReluSlope: return GRADWIRE_PACK_KERNEL(LeakyReluSlope, 4);
-    case Op::kGeneralRelu: return GRADWIRE_PACK_KERNEL(GeneralRelu, 4);
-    case Op::kGeneralReluSlope: return GRADWIRE_PACK_KERNEL(GeneralReluSlope, 2);
-    case Op::kSigmoidSlope: return GRADWIRE_PACK_KERNEL(SigmoidSlope, 4);
-    case Op::kTanhSlope: return GRADWIRE_PACK_KERNEL(TanhSlope, 4);
-    case Op::kMoment: return GRADWIRE_PACK_KERNEL(Moment, 4);
-    case Op::kSquareMoment: return GRADWIRE_PACK_KERNEL(SquareMoment, 4);
-    case Op::kAdamUpdate: return GRADWIRE_PACK_KERNEL(AdamUpdate, 4);
+    case Op::kNeg: return GW_PACK_KERNEL(Neg, 4);
+    case Op::kAbs: return GW_PACK_KERNEL(Abs, 4);
+    case Op::kSign: return GW_PACK_KERNEL(Sign, 4);
+    case Op::kAdd: return GW_PACK_KERNEL(Add, 4);
+    case Op::kSub: return GW_PACK_KERNEL(Sub, 4);
+    case Op::kMul: return GW_PACK_KERNEL(Mul, 4);
+    case Op::kDiv: return GW_PACK_KERNEL(Div, 4);
+    case Op::kMin: return GW_PACK_KERNEL(Min, 4);
+    case Op::kMax: return GW_PACK_KERNEL(Max, 4);
+    case Op::kZeroMul: return GW_PACK_KERNEL(ZeroMul, 4);
+    case Op::kSqrt: return GW_PACK_KERNEL(Sqrt, 4);
+    case Op::kRelu: return GW_PACK_KERNEL(Relu, 4);
+    case Op::kLeakyRelu: return GW_PACK_KERNEL(LeakyRelu, 4);
+    case Op::kLeakyReluSlope: return GW_PACK_KERNEL(LeakyReluSlope, 4);
+    case Op::kGeneralRelu: return GW_PACK_KERNEL(GeneralRelu, 4);
+    case Op::kGeneralReluSlope: return GW_PACK_KERNEL(GeneralReluSlope, 2);
+    case Op::kSigmoidSlope: return GW_PACK_KERNEL(SigmoidSlope, 4);
+    case Op::kTanhSlope: return GW_PACK_KERNEL(TanhSlope, 4);
+    case Op::kMoment: return GW_PACK_KERNEL(Moment, 4);
+    case Op::kSquareMoment: return GW_PACK_KERNEL(SquareMoment, 4);
+    case Op::kAdamUpdate: return GW_PACK_KERNEL(AdamUpdate, 4);
     default: return nullptr;
   }
   // clang-format on

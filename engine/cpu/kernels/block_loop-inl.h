@@ -40,18 +40,18 @@ class Row {
 
 // A Step computes part of a row, and returns false if an element has no result:
 //   Whole(column, out, rows...)      Step::kWidth elements from `column`
-//   Rest(column, end, out, rows...)  the last few, at least 1 and fewer than Step::kWidth
+//   Rest(begin, end, out, rows...)   the last few, at least 1 and fewer than Step::kWidth
 template <typename Step, typename Out, typename... In>
 HWY_INLINE bool RunRows(int64_t rows, int64_t columns, Out* out, int64_t out_stride,
                         Row<In>... in) {
   if (rows <= 0) return true;
-  const int64_t whole = columns & -Step::kWidth;
+  const int64_t rest = columns & -Step::kWidth;
   static_assert(std::has_single_bit(uint64_t{Step::kWidth}));
   while (true) {
-    for (int64_t column = 0; column < whole; column += Step::kWidth) {
+    for (int64_t column = 0; column < rest; column += Step::kWidth) {
       if (!Step::Whole(column, out, in...)) return false;
     }
-    if (whole < columns && !Step::Rest(whole, columns, out, in...)) return false;
+    if (rest < columns && !Step::Rest(rest, columns, out, in...)) return false;
     if (--rows == 0) return true;
     out += out_stride;
     (in.Next(), ...);
@@ -88,14 +88,14 @@ struct ElementStep {
   }
 
   template <typename Out, typename... In>
-  static HWY_INLINE bool Rest(int64_t column, int64_t end, Out* out, Row<In>... in) {
-    return Apply(end - column, out + column, in.At(column)...);
+  static HWY_INLINE bool Rest(int64_t begin, int64_t end, Out* out, Row<In>... in) {
+    return Apply(end - begin, out + begin, in.At(begin)...);
   }
 
   template <typename Out, typename... In>
   static HWY_INLINE bool Apply(int64_t count, Out* out, const In*... in) {
     // `out` is an operand or apart from it, so no iteration reads what another writes.
-#pragma GCC ivdep
+#pragma GCC ivdep  // NOLINT(clang-diagnostic-unknown-pragmas)
     for (int64_t i = 0; i < count; ++i) {
       const auto result = kFunction(in[i]...);
       if constexpr (requires { result.has_value(); }) {

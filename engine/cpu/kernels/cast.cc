@@ -40,7 +40,7 @@ template <typename From, typename To>
 HWY_INLINE To Saturate(From x) {
   using Limits = std::numeric_limits<To>;
   constexpr auto kLowest = static_cast<From>(Limits::min());
-  constexpr auto kEnd = 2 * static_cast<From>(Limits::max() / 2 + 1);  // max() itself may round.
+  constexpr auto kEnd = 2 * static_cast<From>(To{1} << (Limits::digits - 1));  // max() + 1
   const auto inside = OnesIf<Bits<From>>(x >= kLowest) & OnesIf<Bits<From>>(x < kEnd);
   const auto truncated =
       static_cast<To>(std::bit_cast<From>(std::bit_cast<Bits<From>>(x) & inside));
@@ -101,12 +101,12 @@ struct Float16Step {
   }
 
   template <typename Out, typename In>
-  static HWY_INLINE bool Rest(int64_t column, int64_t end, Out* out, Row<In> in) {
+  static HWY_INLINE bool Rest(int64_t begin, int64_t end, Out* out, Row<In> in) {
     In from[kWidth] = {};
     Out to[kWidth];
-    std::copy_n(in.At(column), end - column, from);
+    std::copy_n(in.At(begin), end - begin, from);
     ConvertGroup(from, to);
-    std::copy_n(to, end - column, out + column);
+    std::copy_n(to, end - begin, out + begin);
     return true;
   }
 

@@ -24,7 +24,7 @@ struct SiluAndSlope {
   static constexpr size_t kScalars = 0;
 
   template <AnyPack P, typename Put>
-  static GW_INLINE void Run(const Put& put, P x) {
+  static HWY_INLINE void Run(const Put& put, P x) {
     if (AllWithin(x, kExpRange<P>)) [[likely]] {  // The two then share their exponential.
       P slope = GateSlopeInRange(x, x);
       put(0, GateInRange<Factor::kSmall>(x, x));
@@ -42,8 +42,8 @@ struct Adam {
   static constexpr size_t kScalars = 6;
 
   template <AnyPack P, typename Put>
-  static GW_INLINE void Run(const Put& put, P g, P m, P v, P w, P m_decay, P m_gain, P v_decay,
-                            P v_gain, P rate, P eps) {
+  static HWY_INLINE void Run(const Put& put, P g, P m, P v, P w, P m_decay, P m_gain, P v_decay,
+                             P v_gain, P rate, P eps) {
     m = Moment(m, g, m_decay, m_gain);
     v = SquareMoment(v, g, v_decay, v_gain);
     put(0, m);
@@ -53,10 +53,10 @@ struct Adam {
 };
 
 template <typename Function, typename T, size_t... kOut, size_t... kIn, size_t... kScalar>
-GW_INLINE void RunJoint(const BlockOperand* operands, int64_t rows, int64_t columns,
-                        std::index_sequence<kOut...> /*results*/,
-                        std::index_sequence<kIn...> /*tensors*/,
-                        std::index_sequence<kScalar...> /*scalars*/) {
+HWY_INLINE void RunJoint(const BlockOperand* operands, int64_t rows, int64_t columns,
+                         std::index_sequence<kOut...> /*results*/,
+                         std::index_sequence<kIn...> /*tensors*/,
+                         std::index_sequence<kScalar...> /*scalars*/) {
   using Many =
       Pack<T, Function::kScalars == 0 ? 2 : 1>;  // The scalars take the registers of a second.
   using One = Pack<T, 1>;

@@ -143,11 +143,11 @@ inline constexpr double kGeluCubicLow = -0x1.6c843a29d1c70p-61;
 // It takes two words because in the negative tail, each ULP of error in t costs |t| ULP.
 template <AnyPack P>
 HWY_INLINE DoubleWord<P> GeluTanhArgument(P x) {
-  using T = typename P::Element;
+  using T = P::Element;
   // `sum` is below 64 until the result underflows. With no digits finer than that number's,
   // kLinear can be taken back out of it exactly, which reveals the sum's rounding error.
   constexpr double kLinear = static_cast<T>(kGeluLinear + 64) - 64;
-  constexpr double kCubic = static_cast<T>(kGeluCubic);
+  constexpr auto kCubic = static_cast<T>(kGeluCubic);
   const DoubleWord<P> square = ExactProduct(x, x);
   const P sum = MulAdd(square.high, kCubic, kLinear);
   const P excess = Remainder<P>(sum - kLinear, square.high, kCubic);

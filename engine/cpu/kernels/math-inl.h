@@ -28,6 +28,7 @@ namespace gradwire::cpu::HWY_NAMESPACE {
 // ln 2 = kLn2High + kLn2Low. The first is rounded to 16 or 42 bits, so that its product with any
 // exponent is exact, even without FMA.
 template <AnyPack P>
+// NOLINTNEXTLINE(modernize-use-std-numbers)
 inline constexpr double kLn2High = kIsFloat32<P> ? 0x1.62e4p-1 : 0x1.62e42fefa38p-1;
 template <AnyPack P>
 inline constexpr double kLn2Low = kIsFloat32<P> ? 0x1.7f7d1cp-20 : 0x1.ef35793c7673p-45;
@@ -200,7 +201,7 @@ HWY_INLINE P Log1pInRange(P x) {
 }
 
 template <AnyPack P>
-HWY_INLINE typename P::Mask IsInLog1pRange(P x) {
+HWY_INLINE P::Mask IsInLog1pRange(P x) {
   return (x > -1) & (x <= kLog1pRange);
 }
 

@@ -19,13 +19,13 @@ template <typename T>
 ElementwiseKernel KernelOf(Op op) {
   // clang-format off
   switch (op) {
-    case Op::kPow: return GRADWIRE_PACK_KERNEL(Pow, 4);
-    case Op::kExp: return GRADWIRE_PACK_KERNEL(Exp, 4);
-    case Op::kLog: return GRADWIRE_PACK_KERNEL(Log, 4);
-    case Op::kLog1p: return GRADWIRE_PACK_KERNEL(Log1p, 4);
-    case Op::kErf: return GRADWIRE_PACK_KERNEL(Erf, 4);
-    case Op::kSin: return GRADWIRE_PACK_KERNEL(Sin, 4);
-    case Op::kCos: return GRADWIRE_PACK_KERNEL(Cos, 4);
+    case Op::kPow: return GW_PACK_KERNEL(Pow, 4);
+    case Op::kExp: return GW_PACK_KERNEL(Exp, 4);
+    case Op::kLog: return GW_PACK_KERNEL(Log, 4);
+    case Op::kLog1p: return GW_PACK_KERNEL(Log1p, 4);
+    case Op::kErf: return GW_PACK_KERNEL(Erf, 4);
+    case Op::kSin: return GW_PACK_KERNEL(Sin, 4);
+    case Op::kCos: return GW_PACK_KERNEL(Cos, 4);
     default: return nullptr;
   }
   // clang-format on

@@ -14,22 +14,22 @@ namespace gradwire::cpu::HWY_NAMESPACE {
 
 // Subnormal numbers are slow on many processors, and a decaying moment would stay among them.
 template <AnyPack P>
-GW_INLINE P FlushToZero(P a) {
+HWY_INLINE P FlushToZero(P a) {
   return ZeroWhere(Magnitude(a) < P::kSmallestNormal, a);
 }
 
 template <AnyPack P>
-GW_INLINE P Moment(P m, P g, P decay, P gain) {
+HWY_INLINE P Moment(P m, P g, P decay, P gain) {
   return FlushToZero(MulAdd(decay, m, gain * g));
 }
 
 template <AnyPack P>
-GW_INLINE P SquareMoment(P v, P g, P decay, P gain) {
+HWY_INLINE P SquareMoment(P v, P g, P decay, P gain) {
   return Moment(v, g, decay, gain * g);
 }
 
 template <AnyPack P>
-GW_INLINE P AdamUpdate(P w, P m, P v, P rate, P eps) {
+HWY_INLINE P AdamUpdate(P w, P m, P v, P rate, P eps) {
   return w - rate * m / (SquareRoot(v) + eps);
 }
 

@@ -23,7 +23,7 @@ namespace gradwire::cpu::HWY_NAMESPACE {
 
 // The operations are friends so that a number converts to a pack in any position. GCC does not
 // extend the target of HWY_BEFORE_NAMESPACE to friends.
-#define GRADWIRE_PACK_OP HWY_ATTR friend HWY_INLINE
+#define GW_PACK_OP HWY_ATTR friend HWY_INLINE
 
 template <typename T, int kVectors, typename = std::make_index_sequence<kVectors>>
 struct Pack;
@@ -52,13 +52,9 @@ struct Pack<T, kVectors, std::index_sequence<kI...>> {
   struct Mask {
     hn::Mask<Tag<T>> parts[kVectors];
 
-    GRADWIRE_PACK_OP Mask operator&(Mask a, Mask b) {
-      return {hn::And(a.parts[kI], b.parts[kI])...};
-    }
-    GRADWIRE_PACK_OP Mask operator|(Mask a, Mask b) {
-      return {hn::Or(a.parts[kI], b.parts[kI])...};
-    }
-    GRADWIRE_PACK_OP bool All(Mask mask) {
+    GW_PACK_OP Mask operator&(Mask a, Mask b) { return {hn::And(a.parts[kI], b.parts[kI])...}; }
+    GW_PACK_OP Mask operator|(Mask a, Mask b) { return {hn::Or(a.parts[kI], b.parts[kI])...}; }
+    GW_PACK_OP bool All(Mask mask) {
       auto all = mask.parts[0];
       ((all = hn::And(all, mask.parts[kI])), ...);
       return hn::AllTrue(Tag<T>(), all);
@@ -74,85 +70,65 @@ struct Pack<T, kVectors, std::index_sequence<kI...>> {
   static HWY_INLINE Pack Load(const T* from) {
     return Pack(hn::LoadU(Tag<T>(), from + kI * kLanes<T>)...);
   }
-  GRADWIRE_PACK_OP void Store(Pack a, T* to) {
+  HWY_ATTR friend HWY_INLINE void Store(Pack a, T* to) {
     (hn::StoreU(a.parts[kI], Tag<T>(), to + kI * kLanes<T>), ...);
   }
 
-  GRADWIRE_PACK_OP Pack operator-(Pack a) { return Pack(hn::Neg(a.parts[kI])...); }
-  GRADWIRE_PACK_OP Pack operator+(Pack a, Pack b) {
-    return Pack(hn::Add(a.parts[kI], b.parts[kI])...);
-  }
-  GRADWIRE_PACK_OP Pack operator-(Pack a, Pack b) {
-    return Pack(hn::Sub(a.parts[kI], b.parts[kI])...);
-  }
-  GRADWIRE_PACK_OP Pack operator*(Pack a, Pack b) {
-    return Pack(hn::Mul(a.parts[kI], b.parts[kI])...);
-  }
-  GRADWIRE_PACK_OP Pack operator/(Pack a, Pack b) {
-    return Pack(hn::Div(a.parts[kI], b.parts[kI])...);
-  }
+  GW_PACK_OP Pack operator-(Pack a) { return Pack(hn::Neg(a.parts[kI])...); }
+  GW_PACK_OP Pack operator+(Pack a, Pack b) { return Pack(hn::Add(a.parts[kI], b.parts[kI])...); }
+  GW_PACK_OP Pack operator-(Pack a, Pack b) { return Pack(hn::Sub(a.parts[kI], b.parts[kI])...); }
+  GW_PACK_OP Pack operator*(Pack a, Pack b) { return Pack(hn::Mul(a.parts[kI], b.parts[kI])...); }
+  GW_PACK_OP Pack operator/(Pack a, Pack b) { return Pack(hn::Div(a.parts[kI], b.parts[kI])...); }
   // a * b + c, a * b - c and c - a * b. They round once if HWY_NATIVE_FMA, and otherwise twice.
-  GRADWIRE_PACK_OP Pack MulAdd(Pack a, Pack b, Pack c) {
+  GW_PACK_OP Pack MulAdd(Pack a, Pack b, Pack c) {
     return Pack(hn::MulAdd(a.parts[kI], b.parts[kI], c.parts[kI])...);
   }
-  GRADWIRE_PACK_OP Pack MulSub(Pack a, Pack b, Pack c) {
+  GW_PACK_OP Pack MulSub(Pack a, Pack b, Pack c) {
     return Pack(hn::MulSub(a.parts[kI], b.parts[kI], c.parts[kI])...);
   }
-  GRADWIRE_PACK_OP Pack NegMulAdd(Pack a, Pack b, Pack c) {
+  GW_PACK_OP Pack NegMulAdd(Pack a, Pack b, Pack c) {
     return Pack(hn::NegMulAdd(a.parts[kI], b.parts[kI], c.parts[kI])...);
   }
-  GRADWIRE_PACK_OP Pack SquareRoot(Pack a) { return Pack(hn::Sqrt(a.parts[kI])...); }
-  GRADWIRE_PACK_OP Pack Floor(Pack a) { return Pack(hn::Floor(a.parts[kI])...); }
-  GRADWIRE_PACK_OP Pack Magnitude(Pack a) { return Pack(hn::Abs(a.parts[kI])...); }
-  GRADWIRE_PACK_OP Pack CopySign(Pack a, Pack sign) {
+  GW_PACK_OP Pack SquareRoot(Pack a) { return Pack(hn::Sqrt(a.parts[kI])...); }
+  GW_PACK_OP Pack Floor(Pack a) { return Pack(hn::Floor(a.parts[kI])...); }
+  GW_PACK_OP Pack Magnitude(Pack a) { return Pack(hn::Abs(a.parts[kI])...); }
+  GW_PACK_OP Pack CopySign(Pack a, Pack sign) {
     return Pack(hn::CopySign(a.parts[kI], sign.parts[kI])...);
   }
 
-  GRADWIRE_PACK_OP Mask operator==(Pack a, Pack b) { return {hn::Eq(a.parts[kI], b.parts[kI])...}; }
-  GRADWIRE_PACK_OP Mask operator<(Pack a, Pack b) { return {hn::Lt(a.parts[kI], b.parts[kI])...}; }
-  GRADWIRE_PACK_OP Mask operator<=(Pack a, Pack b) { return {hn::Le(a.parts[kI], b.parts[kI])...}; }
-  GRADWIRE_PACK_OP Mask operator>(Pack a, Pack b) { return b < a; }
-  GRADWIRE_PACK_OP Mask operator>=(Pack a, Pack b) { return b <= a; }
+  GW_PACK_OP Mask operator==(Pack a, Pack b) { return {hn::Eq(a.parts[kI], b.parts[kI])...}; }
+  GW_PACK_OP Mask operator<(Pack a, Pack b) { return {hn::Lt(a.parts[kI], b.parts[kI])...}; }
+  GW_PACK_OP Mask operator<=(Pack a, Pack b) { return {hn::Le(a.parts[kI], b.parts[kI])...}; }
+  GW_PACK_OP Mask operator>(Pack a, Pack b) { return b < a; }
+  GW_PACK_OP Mask operator>=(Pack a, Pack b) { return b <= a; }
   // False for NaN.
-  GRADWIRE_PACK_OP Mask IsNumber(Pack a) { return {hn::Eq(a.parts[kI], a.parts[kI])...}; }
-  GRADWIRE_PACK_OP Pack Where(Mask mask, Pack yes, Pack no) {
+  GW_PACK_OP Mask IsNumber(Pack a) { return {hn::Eq(a.parts[kI], a.parts[kI])...}; }
+  GW_PACK_OP Pack Where(Mask mask, Pack yes, Pack no) {
     return Pack(hn::IfThenElse(mask.parts[kI], yes.parts[kI], no.parts[kI])...);
   }
-  GRADWIRE_PACK_OP Pack ZeroWhere(Mask mask, Pack no) {
+  GW_PACK_OP Pack ZeroWhere(Mask mask, Pack no) {
     return Pack(hn::IfThenZeroElse(mask.parts[kI], no.parts[kI])...);
   }
 
-  // These give `a` if either is NaN. So do x86's instructions, but not hn::Min and hn::Max
-  // elsewhere.
-  GRADWIRE_PACK_OP Pack AtMost(Pack a, Pack limit) {
+  // These give `a` if either is NaN, which hn::Min and hn::Max do only on x86.
+  GW_PACK_OP Pack AtMost(Pack a, Pack limit) {
     if constexpr (kIsX86Vector) return Pack(hn::Min(limit.parts[kI], a.parts[kI])...);
     return Where(a > limit, limit, a);
   }
-  GRADWIRE_PACK_OP Pack AtLeast(Pack a, Pack limit) {
+  GW_PACK_OP Pack AtLeast(Pack a, Pack limit) {
     if constexpr (kIsX86Vector) return Pack(hn::Max(limit.parts[kI], a.parts[kI])...);
     return Where(a < limit, limit, a);
   }
-  GRADWIRE_PACK_OP Pack ClampMagnitude(Pack a, Pack limit) {
-    return AtMost(AtLeast(a, -limit), limit);
-  }
+  GW_PACK_OP Pack ClampMagnitude(Pack a, Pack limit) { return AtMost(AtLeast(a, -limit), limit); }
 
   // Operations on the bits of each lane, taken as an unsigned integer.
-  static HWY_INLINE Pack FromBits(Bits bits) {
-    return Pack(Part<kI>(AsFloats(hn::Set(Tag<Bits>(), bits)))...);
-  }
-  GRADWIRE_PACK_OP Pack operator&(Pack a, Pack b) {
-    return Pack(hn::And(a.parts[kI], b.parts[kI])...);
-  }
-  GRADWIRE_PACK_OP Pack operator|(Pack a, Pack b) {
-    return Pack(hn::Or(a.parts[kI], b.parts[kI])...);
-  }
-  GRADWIRE_PACK_OP Pack operator^(Pack a, Pack b) {
-    return Pack(hn::Xor(a.parts[kI], b.parts[kI])...);
-  }
-  GRADWIRE_PACK_OP Pack AddBits(Pack a, Pack b) {
+  GW_PACK_OP Pack operator&(Pack a, Pack b) { return Pack(hn::And(a.parts[kI], b.parts[kI])...); }
+  GW_PACK_OP Pack operator|(Pack a, Pack b) { return Pack(hn::Or(a.parts[kI], b.parts[kI])...); }
+  GW_PACK_OP Pack operator^(Pack a, Pack b) { return Pack(hn::Xor(a.parts[kI], b.parts[kI])...); }
+  GW_PACK_OP Pack AddBits(Pack a, Pack b) {
     return Pack(AsFloats(hn::Add(AsBits(a.parts[kI]), AsBits(b.parts[kI])))...);
   }
-  GRADWIRE_PACK_OP Pack SubtractBits(Pack a, Pack b) {
+  GW_PACK_OP Pack SubtractBits(Pack a, Pack b) {
     return Pack(AsFloats(hn::Sub(AsBits(a.parts[kI]), AsBits(b.parts[kI])))...);
   }
   template <int kCount>
@@ -163,13 +139,13 @@ struct Pack<T, kVectors, std::index_sequence<kI...>> {
   static HWY_INLINE Pack ShiftRight(Pack a) {
     return Pack(AsFloats(hn::ShiftRight<kCount>(AsBits(a.parts[kI])))...);
   }
-  GRADWIRE_PACK_OP Mask HasLowestBit(Pack a) {
+  GW_PACK_OP Mask HasLowestBit(Pack a) {
     return {hn::RebindMask(Tag<T>(), hn::TestBit(AsBits(a.parts[kI]), hn::Set(Tag<Bits>(), 1)))...};
   }
 
   // Whether no lane is NaN or of greater magnitude than `limit`. Magnitudes are ordered as their
   // bits are, and integer instructions leave the multipliers free, which comparisons do not.
-  GRADWIRE_PACK_OP bool AllWithin(Pack a, Pack limit) {
+  GW_PACK_OP bool AllWithin(Pack a, Pack limit) {
     Pack magnitudes = Magnitude(a);
     if constexpr (sizeof(T) == 4) {  // Few targets have a 64-bit Max.
       auto largest = AsBits(magnitudes.parts[0]);
@@ -208,13 +184,13 @@ struct Pack<T, kVectors, std::index_sequence<kI...>> {
   friend struct Pack;
 };
 
-#undef GRADWIRE_PACK_OP
+#undef GW_PACK_OP
 
 template <typename P>
 concept AnyPack = requires { typename P::Single; };
 
 template <AnyPack P>
-inline constexpr bool kIsFloat32 = std::is_same_v<typename P::Element, float>;
+inline constexpr bool kIsFloat32 = P::kMantissaBits == 23;
 
 // c0 + c1 x + c2 x^2 + ...
 template <AnyPack P, typename... Higher>
@@ -229,6 +205,7 @@ HWY_INLINE P Polynomial(P x, double c0, Higher... higher) {
 // `function` of each lane by itself: the slowest way, for the rarest inputs.
 template <AnyPack P, typename Function, typename... Packs>
 HWY_INLINE P LaneByLane(Function function, P first, Packs... others) {
+  static_assert(std::is_same_v<P, typename P::Single>);
   typename P::Element lanes[P::kSize];
   for (int64_t i = 0; i < P::kSize; ++i) {
     lanes[i] = function(hn::ExtractLane(first.parts[0], i), hn::ExtractLane(others.parts[0], i)...);

@@ -1,10 +1,10 @@
 // Makes an ElementwiseKernel of a function of packs.
 
-#if defined(GRADWIRE_PACK_KERNEL_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef GRADWIRE_PACK_KERNEL_INL_H
-#undef GRADWIRE_PACK_KERNEL_INL_H
+#if defined(GW_PACK_KERNEL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef GW_PACK_KERNEL_INL_H
+#undef GW_PACK_KERNEL_INL_H
 #else
-#define GRADWIRE_PACK_KERNEL_INL_H
+#define GW_PACK_KERNEL_INL_H
 #endif
 
 #include <cstddef>
@@ -20,8 +20,8 @@ namespace gradwire::cpu::HWY_NAMESPACE {
 // kOfMany and kOfOne are the same function, of a Many and of its Single.
 template <auto kOfMany, auto kOfOne, AnyPack Many>
 struct PackStep {
-  using T = typename Many::Element;
-  using One = typename Many::Single;
+  using T = Many::Element;
+  using One = Many::Single;
   static_assert(kLanes<T> <= kSplatElements);
 
   static constexpr int64_t kWidth = Many::kSize;
@@ -33,7 +33,8 @@ struct PackStep {
   }
 
   template <typename... Rows>
-  static HWY_INLINE bool Rest(int64_t column, int64_t end, T* out, Rows... in) {
+  static HWY_INLINE bool Rest(int64_t begin, int64_t end, T* out, Rows... in) {
+    int64_t column = begin;
     for (; column + One::kSize <= end; column += One::kSize) {
       Store(kOfOne(One::Load(in.At(column))...), out + column);
     }
@@ -68,8 +69,9 @@ constexpr ElementwiseKernel PackKernelOf(Many (* /*signature*/)(In...)) {
 
 // In a template of the element type T: the kernel of the function template `name`, which works on
 // `vectors` vectors at a time. More of them hide more latency, until registers run out.
-#define GRADWIRE_PACK_KERNEL(name, vectors) \
-  PackKernelOf<name<Pack<T, vectors>>, name<Pack<T, 1>>>(name<Pack<T, vectors>>)
+#define GW_PACK_KERNEL(name, vectors)                     \
+  PackKernelOf<name<Pack<T, vectors>>, name<Pack<T, 1>>>( \
+      name<Pack<T, vectors>>)  // NOLINT(*-macro-*)
 
 }  // namespace gradwire::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -59,7 +59,7 @@ HWY_INLINE To ConvertLanes(From from) {
   typename From::Element before[From::kSize];
   typename To::Element after[To::kSize];
   Store(from, before);
-  for (int64_t i = 0; i < From::kSize; ++i) after[i] = static_cast<typename To::Element>(before[i]);
+  for (int64_t i = 0; i < From::kSize; ++i) after[i] = static_cast<To::Element>(before[i]);
   return To::Load(after);
 }
 
@@ -79,7 +79,7 @@ HWY_INLINE P PowOfPositive(P x, P y) {
 
 // Zeros and negative bases are common in models, so they are not left to the slow path.
 template <AnyPack P>
-HWY_INLINE typename P::Mask IsInPowRange(P x, P y) {
+HWY_INLINE P::Mask IsInPowRange(P x, P y) {
   const P base = Magnitude(x);
   return ((base == 0) | (base >= P::kSmallestNormal)) & (base <= P::kLargest) &
          (Magnitude(y) <= 0x1p64);

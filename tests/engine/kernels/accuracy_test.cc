@@ -116,10 +116,11 @@ TEST_P(AccuracyTest, PowOfIntegersIsExact) {
     std::vector<Real> expected;
     for (int base = -300; base <= 300; ++base) {
       Real product = 1;
-      for (int power = 0; power < 30 && Ulp(dtype, product) <= 1; ++power, product *= base) {
+      for (int power = 0; power < 30 && Ulp(dtype, product) <= 1; ++power) {
         bases.push_back(base);
         powers.push_back(power);
         expected.push_back(product);
+        product *= base;
       }
     }
     EXPECT_TRUE(KernelOf(Op::kPow, dtype)({bases, powers}) == expected) << Name(dtype);

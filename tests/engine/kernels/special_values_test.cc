@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <random>
 #include <vector>
 
 #include "tests/engine/kernels/reference.h"
@@ -125,9 +126,11 @@ TEST_P(SpecialValuesTest, FloatsSaturateAtTheEndsOfEachInteger) {
 
 // Every finite non-negative float16, in order.
 std::vector<Real> Halves() {
-  std::vector<Real> halves;
-  for (uint16_t bits = 0; bits < 0x7C00; ++bits) {
-    halves.push_back(ReadElement(DType::kFloat16, reinterpret_cast<const std::byte*>(&bits)));
+  std::vector<Real> halves(0x7C00);
+  uint16_t bits = 0;
+  for (Real& half : halves) {
+    half = ReadElement(DType::kFloat16, reinterpret_cast<const std::byte*>(&bits));
+    ++bits;
   }
   return halves;
 }
