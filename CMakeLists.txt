@@ -32,10 +32,19 @@ endif()
 
 find_package(absl REQUIRED)
 
+# The sources in the current folder and in the folders named.
+function(gradwire_sources variable)
+  set(patterns . ${ARGN})
+  list(TRANSFORM patterns APPEND /*.cc)
+  file(GLOB found CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
 # One library a folder. DEPS may only name folders further down the layout in docs/architecture.md.
 function(gradwire_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS;PRIVATE_DEPS" ${ARGN})
-  add_library(gradwire_${name} STATIC ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "FOLDERS;DEPS;PRIVATE_DEPS" ${ARGN})
+  gradwire_sources(sources ${ARG_FOLDERS})
+  add_library(gradwire_${name} STATIC ${sources})
   target_include_directories(gradwire_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(gradwire_${name} PUBLIC ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
 endfunction()

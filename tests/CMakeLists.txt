@@ -2,8 +2,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 function(gradwire_test name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
-  add_executable(${name} ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "" "" "FOLDERS;DEPS" ${ARGN})
+  gradwire_sources(sources ${ARG_FOLDERS})
+  add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ${ARG_DEPS} GTest::gmock GTest::gtest_main)
   # Test bodies are not worth the optimiser's time.
   target_compile_options(${name} PRIVATE -O0)

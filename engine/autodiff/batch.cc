@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/autodiff/family_rules.h"
 #include "engine/program/ops.h"
 
 namespace gradwire {
@@ -63,6 +64,11 @@ class Batcher {
     const TensorType type = Grown(instruction.type);
     Dims attributes = instruction.attributes;
     const auto& ids = instruction.operands;
+    if (const FamilyRules* rules = FamilyRulesOf(op)) {
+      absl::InlinedVector<bool, 4> batched;
+      for (const ValueId id : ids) batched.push_back(IsBatched(id));
+      return rules->batch(instruction, Pick(values_, ids), batched, size_);
+    }
     Values operands;
     if (IsElementwise(op) || op == Op::kBroadcast || op == Op::kMatMul) {
       for (const ValueId id : ids) operands.push_back(Aligned(id, instruction.type.rank()));

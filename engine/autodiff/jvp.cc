@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "engine/autodiff/family_rules.h"
 #include "engine/program/decompose.h"
 #include "engine/program/ops.h"
 
@@ -102,6 +103,9 @@ Value RuleTangent(const Instruction& instruction, const Duals& operands) {
 // The tangent of y = instruction(operands), of which at least one has a tangent. The result may
 // need broadcasting.
 Value Tangent(const Instruction& instruction, const Duals& operands, Value y) {
+  if (const FamilyRules* rules = FamilyRulesOf(instruction.op)) {
+    return rules->tangent(instruction, operands, y);
+  }
   Builder& builder = y.builder();
   const Values& in = operands.primals;
   const Values& t = operands.tangents;

@@ -1,4 +1,4 @@
-// Forward-mode differentiation. With transpose.cc, this holds every derivative the engine knows.
+// Forward-mode differentiation.
 #pragma once
 
 #include "engine/program/builder.h"

@@ -33,6 +33,7 @@ Form FormOf(const Instruction& instruction, absl::Span<const Form> in) {
     case Op::kMul:
     case Op::kZeroMul:
     case Op::kMatMul:
+    case Op::kConv:
       return OfProduct(in[0], in[1]);
     case Op::kDiv:
     case Op::kGather:

@@ -1,7 +1,7 @@
 // The transpose rule of each linear primitive.
 
 #include "absl/container/flat_hash_map.h"
-#include "engine/autodiff/jvp.h"
+#include "engine/autodiff/family_rules.h"
 #include "engine/autodiff/linearize.h"
 #include "engine/program/ops.h"
 
@@ -36,6 +36,9 @@ Dims Inverse(DimSpan permutation) {
 // `in` holds the operands that are not linear, and `offset` where a Concat's operand starts.
 Value Cotangent(const Instruction& instruction, ValueSpan in, size_t index, const TensorType& type,
                 int64_t offset, Value ct) {
+  if (const FamilyRules* rules = FamilyRulesOf(instruction.op)) {
+    return rules->cotangent(instruction, in, index, type, ct);
+  }
   Builder& builder = ct.builder();
   const Dims& attributes = instruction.attributes;
   const auto unbroadcast = [&](Value x) { return SumTo(x, type.shape); };

@@ -1,3 +1,1 @@
-gradwire_library(compile
-  SOURCES fusion.cc memory_plan.cc overrides.cc widen.cc
-  DEPS gradwire_program)
+gradwire_library(compile DEPS gradwire_program)

@@ -2,38 +2,13 @@
 
 #include <cstring>
 
-#include "engine/compile/overrides.h"
-#include "engine/compile/widen.h"
+#include "engine/compile/prepare.h"
 #include "engine/cpu/kernels/simd_target.h"
 #include "engine/cpu/step.h"
 #include "engine/tensor/status.h"
 
 namespace gradwire::cpu {
 namespace {
-
-StepPtr MakeStep(const StepSource& source) {
-  if (source.group.is_scalar) return MakeScalarStep(source);
-  if (!source.group.anchor) return MakeChainStep(source);
-  switch (source.anchor().op) {
-    case Op::kMatMul:
-      return MakeMatMulStep(source);
-    case Op::kReduceSum:
-    case Op::kReduceMax:
-    case Op::kReduceMin:
-    case Op::kArgMax:
-      return MakeReduceStep(source);
-    case Op::kSoftmax:
-    case Op::kLogSoftmax:
-    case Op::kCrossEntropy:
-    case Op::kCrossEntropySlope:
-      return MakeSoftmaxStep(source);
-    case Op::kGather:
-    case Op::kScatterAdd:
-      return MakeIndexingStep(source);
-    default:
-      return MakeLayoutStep(source);
-  }
-}
 
 class CpuPlan : public Plan {
  public:
@@ -117,8 +92,7 @@ class CpuPlan : public Plan {
 
 absl::StatusOr<std::unique_ptr<const Plan>> CpuDevice::Compile(
     ProgramPtr program, absl::Span<const Donation> donations) {
-  GW_ASSIGN_OR_RETURN(program, DropOverrides(std::move(program)));
-  GW_ASSIGN_OR_RETURN(program, WidenFloat16(std::move(program)));
+  GW_ASSIGN_OR_RETURN(program, PrepareForFusion(std::move(program)));
   return std::make_unique<CpuPlan>(*program, donations, pool_);
 }
 

@@ -6,6 +6,32 @@
 
 namespace gradwire::cpu {
 
+StepPtr MakeStep(const StepSource& source) {
+  if (source.group.is_scalar) return MakeScalarStep(source);
+  if (!source.group.anchor) return MakeChainStep(source);
+  if (FamilyOf(source.anchor().op) == Family::kWindow) return MakeWindowStep(source);
+  if (FamilyOf(source.anchor().op) == Family::kLayer) return MakeLayerStep(source);
+  switch (source.anchor().op) {
+    case Op::kMatMul:
+      return MakeMatMulStep(source);
+    case Op::kReduceSum:
+    case Op::kReduceMax:
+    case Op::kReduceMin:
+    case Op::kArgMax:
+      return MakeReduceStep(source);
+    case Op::kSoftmax:
+    case Op::kLogSoftmax:
+    case Op::kCrossEntropy:
+    case Op::kCrossEntropySlope:
+      return MakeSoftmaxStep(source);
+    case Op::kGather:
+    case Op::kScatterAdd:
+      return MakeIndexingStep(source);
+    default:
+      return MakeLayoutStep(source);
+  }
+}
+
 ElementwiseKernel KernelOf(const Program& program, const Instruction& link) {
   const DType dtype = program[link.operands.back()].type.dtype;
   return link.op == Op::kCast || link.op == Op::kBroadcast ? FindCastKernel(dtype, link.type.dtype)

@@ -74,6 +74,10 @@ StepPtr MakeReduceStep(const StepSource& source);
 StepPtr MakeSoftmaxStep(const StepSource& source);
 StepPtr MakeLayoutStep(const StepSource& source);
 StepPtr MakeIndexingStep(const StepSource& source);
+StepPtr MakeWindowStep(const StepSource& source);
+StepPtr MakeLayerStep(const StepSource& source);
+// The one of those that fits the group.
+StepPtr MakeStep(const StepSource& source);
 
 // The kernel of a chain's link: an element-wise instruction, or the copy that a Broadcast is.
 ElementwiseKernel KernelOf(const Program& program, const Instruction& link);

@@ -26,6 +26,7 @@ absl::StatusOr<Model> MakeModel(ModelFile file) {
   UniqueNames names;
   ExpansionBudget budget;
   GW_ASSIGN_OR_RETURN(OnnxGraph flat, Flatten(file, names, budget));
+  GW_RETURN_IF_ERROR(ExpandOperators(flat, names, budget));
   GW_RETURN_IF_ERROR(RewriteScans(flat, names, budget));
   GW_RETURN_IF_ERROR(RewriteSparseTensors(flat, names));
   GW_RETURN_IF_ERROR(RewriteRunTimeSlices(flat, names));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/onnx/operators/families.h"
+
 namespace gradwire {
 namespace {
 
@@ -38,9 +40,17 @@ Values AsValues(Lowered lowered) {
 const std::vector<Operator>& AllOperators() {
   static const std::vector<Operator> operators = [] {
     std::vector<Operator> all;
-    for (const auto family :
-         {ActivationOperators, ArithmeticOperators, IndexingOperators, LayerOperators,
-          LogicOperators, LossOperators, ReductionOperators, ShapeOperators, ValueOperators}) {
+    for (const auto family : {ActivationOperators,    ArithmeticOperators,
+                              AttentionOperators,     BatchNormalizationOperators,
+                              ClassicalOperators,     ConvolutionOperators,
+                              IndexingOperators,      LayerOperators,
+                              LogicOperators,         LossOperators,
+                              NormalizationOperators, PoolingOperators,
+                              QuantizationOperators,  RecurrentOperators,
+                              ReductionOperators,     ResizeOperators,
+                              SamplingOperators,      SequenceOperators,
+                              ShapeOperators,         SignalOperators,
+                              ValueOperators}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

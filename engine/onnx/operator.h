@@ -16,6 +16,7 @@
 namespace gradwire {
 
 inline constexpr absl::string_view kGradwireDomain = "ai.gradwire";
+inline constexpr absl::string_view kClassicalDomain = "ai.onnx.ml";
 inline constexpr absl::string_view kTrainingDomain = "ai.onnx.preview.training";
 
 // Emits a node's primitives and returns its outputs, of which the node may name only the first few.
@@ -48,6 +49,8 @@ enum class Structure : uint8_t {
   kCustomRule,  // (a call's inputs, its results) -> the results, with the rule in graph `backward`.
 };
 
+class UniqueNames;
+
 struct Operator {
   absl::string_view domain;  // Empty for ONNX's own.
   absl::string_view name;
@@ -65,6 +68,12 @@ struct Operator {
   std::vector<int> fixed_inputs;
 
   Structure structure = Structure::kNone;
+  // In place of `read`, for an operator that is better said in other nodes: it appends those, which
+  // may be of operators that no file can name. One whose output's size depends on data, say, is a
+  // node that counts and then one that takes the count as a known input.
+  absl::Status (*expand)(const OnnxNode&, UniqueNames&, std::vector<OnnxNode>&) = nullptr;
+  // What a user should know that ONNX's specification does not say, for docs/operators.md.
+  absl::string_view note;
 };
 
 // `read` for an operator with no attributes.
@@ -73,17 +82,7 @@ Lowering Plain(NodeReader& /*node*/) {
   return kLower;
 }
 
-std::vector<Operator> ActivationOperators();
-std::vector<Operator> ArithmeticOperators();
-std::vector<Operator> IndexingOperators();
-std::vector<Operator> LayerOperators();
-std::vector<Operator> LogicOperators();
-std::vector<Operator> LossOperators();
-std::vector<Operator> ReductionOperators();
-std::vector<Operator> ShapeOperators();
-std::vector<Operator> ValueOperators();
-
-// All the families above.
+// Those of every family in operators/families.h.
 const std::vector<Operator>& AllOperators();
 const Operator& OperatorFor(Structure structure);
 // Among those of both kinds that a file can name. Null if there is none.

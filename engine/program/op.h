@@ -3,6 +3,9 @@
 
 #include <cstdint>
 
+#include "engine/program/layer_op.h"
+#include "engine/program/window_op.h"
+
 namespace gradwire {
 
 // Element-wise primitives, as X(name, operand count, dtypes). Operands broadcast as in NumPy and
@@ -79,13 +82,28 @@ namespace gradwire {
   X(LogSoftmax)                                                                                   \
   X(CrossEntropy)     /* (logits, int64 labels): -LogSoftmax(logits)[label] for each row. */      \
   X(CrossEntropySlope) /* (logits, int64 labels): Softmax(logits) - one_hot(labels) */
+
+#define GRADWIRE_OPS(X) \
+  GRADWIRE_ELEMENTWISE_OPS(X) GRADWIRE_STRUCTURED_OPS(X) GRADWIRE_WINDOW_OPS(X) GRADWIRE_LAYER_OPS(X)
 // clang-format on
 
 enum class Op : uint8_t {
 #define GRADWIRE_ENUMERATOR(name, ...) k##name,
-  GRADWIRE_ELEMENTWISE_OPS(GRADWIRE_ENUMERATOR) GRADWIRE_STRUCTURED_OPS(GRADWIRE_ENUMERATOR)
+  GRADWIRE_OPS(GRADWIRE_ENUMERATOR)
 #undef GRADWIRE_ENUMERATOR
 };
+
+// Windows and layers each have their rules and their kernels in files of their own.
+enum class Family : uint8_t { kBasic, kWindow, kLayer };
+
+constexpr Family FamilyOf(Op op) {
+#define GRADWIRE_LISTED(name) Op::k##name,
+  constexpr Op kWindows[] = {GRADWIRE_WINDOW_OPS(GRADWIRE_LISTED)};
+  constexpr Op kLayers[] = {GRADWIRE_LAYER_OPS(GRADWIRE_LISTED)};
+#undef GRADWIRE_LISTED
+  if (op < kWindows[0]) return Family::kBasic;
+  return op < kLayers[0] ? Family::kWindow : Family::kLayer;
+}
 
 const char* Name(Op op);
 

@@ -9,7 +9,7 @@ namespace gradwire {
 const char* Name(Op op) {
   static constexpr const char* kNames[] = {
 #define GRADWIRE_NAME(name, ...) #name,
-      GRADWIRE_ELEMENTWISE_OPS(GRADWIRE_NAME) GRADWIRE_STRUCTURED_OPS(GRADWIRE_NAME)
+      GRADWIRE_OPS(GRADWIRE_NAME)
 #undef GRADWIRE_NAME
   };
   return kNames[static_cast<int>(op)];

@@ -70,7 +70,7 @@ std::vector<bool> DependsOnInputs(const Instructions& instructions, size_t first
   std::vector<bool> depends;
   for (const Instruction& instruction : instructions) {
     bool found = instruction.op == Op::kInput &&
-                 static_cast<size_t>(instruction.attributes[0]) >= first_input;
+                 instruction.attributes[0] >= static_cast<int64_t>(first_input);
     for (const ValueId operand : instruction.operands) found = found || depends[operand];
     depends.push_back(found);
   }

@@ -18,12 +18,14 @@
 #define GW_CONCAT_INNER(a, b) a##b
 #define GW_CONCAT(a, b) GW_CONCAT_INNER(a, b)
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
 #define GW_ASSIGN_OR_RETURN(target, expression)                \
   auto GW_CONCAT(gw_result, __LINE__) = (expression);          \
   if (!GW_CONCAT(gw_result, __LINE__).ok()) {                  \
     return std::move(GW_CONCAT(gw_result, __LINE__)).status(); \
   }                                                            \
   target = *std::move(GW_CONCAT(gw_result, __LINE__))
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace gradwire {
 

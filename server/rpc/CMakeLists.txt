@@ -8,8 +8,6 @@ add_custom_target(gradwire_build_info
   BYPRODUCTS ${build_info})
 
 gradwire_library(rpc
-  SOURCES ${build_info} byte_buffers.cc call.cc compute_handlers.cc graph_handlers.cc
-          message_writer.cc methods.cc numbers.cc poller.cc rpc_server.cc server_handlers.cc
-          tensor_decoder.cc text.cc train_config.cc train_handlers.cc
   DEPS gradwire_proto gradwire_scheduling gRPC::grpc++ spdlog::spdlog
   PRIVATE_DEPS absl::synchronization gradwire_onnx gRPC::grpc++_reflection)
+target_sources(gradwire_rpc PRIVATE ${build_info})

@@ -1,3 +1,1 @@
-gradwire_library(scheduling
-  SOURCES scheduler.cc training_run.cc worker_pool.cc
-  DEPS gradwire_graphs)
+gradwire_library(scheduling DEPS gradwire_graphs)

@@ -1,20 +1,6 @@
 find_package(hwy REQUIRED)
 
-gradwire_library(kernels
-  SOURCES
-    activations.cc
-    arithmetic.cc
-    cast.cc
-    discrete.cc
-    elementwise.cc
-    joint.cc
-    math.cc
-    matmul.cc
-    reduce.cc
-    simd_target.cc
-    softmax.cc
-    strided_copy.cc
-  DEPS gradwire_tensor hwy::hwy)
+gradwire_library(kernels DEPS gradwire_tensor hwy::hwy)
 # SSSE3 adds nothing over its neighbours, and kernels keep vectors in arrays, which SVE's cannot be.
 target_compile_definitions(gradwire_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

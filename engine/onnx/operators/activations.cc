@@ -1,5 +1,6 @@
 // Activation functions. At a kink, each has the slope that PyTorch gives it.
 #include "engine/onnx/operators/common.h"
+#include "engine/onnx/operators/families.h"
 
 namespace gradwire {
 namespace {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "engine/onnx/operators/common.h"
+#include "engine/onnx/operators/families.h"
 
 namespace gradwire {
 namespace {

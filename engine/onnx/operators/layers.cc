@@ -1,5 +1,6 @@
 // Matrix products, normalisation and dropout.
 #include "engine/onnx/operators/common.h"
+#include "engine/onnx/operators/families.h"
 
 namespace gradwire {
 namespace {

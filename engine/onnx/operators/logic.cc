@@ -1,5 +1,6 @@
 // Comparisons, and operators on bools.
 #include "engine/onnx/operators/common.h"
+#include "engine/onnx/operators/families.h"
 
 namespace gradwire {
 namespace {

@@ -1,5 +1,6 @@
 // Operators that reduce axes.
 #include "engine/onnx/operators/common.h"
+#include "engine/onnx/operators/families.h"
 
 namespace gradwire {
 namespace {

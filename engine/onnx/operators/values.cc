@@ -6,6 +6,7 @@
 
 #include "engine/onnx/element_type.h"
 #include "engine/onnx/operators/common.h"
+#include "engine/onnx/operators/families.h"
 
 namespace gradwire {
 namespace {

@@ -7,6 +7,9 @@
 
 namespace gradwire {
 
+// Replaces each node whose operator has an `expand`.
+absl::Status ExpandOperators(OnnxGraph& graph, UniqueNames& names, ExpansionBudget& budget);
+
 // Makes each Scan a Loop that gathers one element of each scan input a trip.
 absl::Status RewriteScans(OnnxGraph& graph, UniqueNames& names, ExpansionBudget& budget);
 

@@ -14,7 +14,7 @@ namespace {
 // The part of the page between two markers.
 std::string Between(const std::string& open, const std::string& close) {
   std::ostringstream page;
-  page << std::ifstream(MODELS_PAGE).rdbuf();
+  page << std::ifstream(DOCS "/models.md").rdbuf();
   const std::string rest = page.str().substr(page.str().find(open) + open.size());
   return rest.substr(0, rest.find(close));
 }

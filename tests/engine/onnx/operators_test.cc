@@ -154,7 +154,7 @@ TEST_P(OperatorTest, HasRowsThatHold) {
       }
     }
   }
-  EXPECT_GT(rows, 0) << "add a row to operator_rows.cc";
+  EXPECT_GT(rows, 0) << "add a row in rows/";
 }
 
 INSTANTIATE_TEST_SUITE_P(All, OperatorTest, testing::ValuesIn(OperatorNames()),

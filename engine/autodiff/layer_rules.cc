@@ -1,0 +1,10 @@
+#include "engine/autodiff/family_rules.h"
+
+namespace gradwire {
+
+const FamilyRules& LayerRules() {
+  static constexpr FamilyRules kRules{};
+  return kRules;
+}
+
+}  // namespace gradwire

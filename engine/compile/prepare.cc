@@ -1,0 +1,14 @@
+#include "engine/compile/prepare.h"
+
+#include "engine/compile/overrides.h"
+#include "engine/compile/widen.h"
+#include "engine/tensor/status.h"
+
+namespace gradwire {
+
+absl::StatusOr<ProgramPtr> PrepareForFusion(ProgramPtr program) {
+  GW_ASSIGN_OR_RETURN(program, DropOverrides(std::move(program)));
+  return WidenFloat16(std::move(program));
+}
+
+}  // namespace gradwire

@@ -1,0 +1,32 @@
+// Each file of this folder gives the rows for one family of operators.
+#pragma once
+
+#include <vector>
+
+#include "engine/onnx/operator.h"
+
+namespace gradwire {
+
+std::vector<Operator> ActivationOperators();
+std::vector<Operator> ArithmeticOperators();
+std::vector<Operator> AttentionOperators();
+std::vector<Operator> BatchNormalizationOperators();
+std::vector<Operator> ClassicalOperators();
+std::vector<Operator> ConvolutionOperators();
+std::vector<Operator> IndexingOperators();
+std::vector<Operator> LayerOperators();
+std::vector<Operator> LogicOperators();
+std::vector<Operator> LossOperators();
+std::vector<Operator> NormalizationOperators();
+std::vector<Operator> PoolingOperators();
+std::vector<Operator> QuantizationOperators();
+std::vector<Operator> RecurrentOperators();
+std::vector<Operator> ReductionOperators();
+std::vector<Operator> ResizeOperators();
+std::vector<Operator> SamplingOperators();
+std::vector<Operator> SequenceOperators();
+std::vector<Operator> ShapeOperators();
+std::vector<Operator> SignalOperators();
+std::vector<Operator> ValueOperators();
+
+}  // namespace gradwire

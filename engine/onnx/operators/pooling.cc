@@ -1,0 +1,8 @@
+#include "engine/onnx/operators/common.h"
+#include "engine/onnx/operators/families.h"
+
+namespace gradwire {
+
+std::vector<Operator> PoolingOperators() { return {}; }
+
+}  // namespace gradwire
