@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .models import Arrays
+from .models import Arrays, Cnn
 from .rows import SWISH
 from .work import Evaluate, Row, Train
 
@@ -16,7 +16,7 @@ def _tolerance(row: Row) -> float:
     tolerance = TOLERANCES[row.dtype]
     # Rounding puts a share of the units on the other side of a kink. Each such slope is wholly
     # different, so the norm goes as the root of the share.
-    if row.wrt and row.model.activation.endswith("relu"):
+    if row.wrt and (row.model.activation.endswith("relu") or isinstance(row.model, Cnn)):
         tolerance = math.sqrt(tolerance)
     # Adam scales the smallest gradients up, errors and all. After 8 steps of the largest ReLU row,
     # PyTorch in float32 is 8e-3 from itself in float64.
@@ -28,6 +28,9 @@ def disagreement(row: Row, ours: Arrays, theirs: Arrays) -> str | None:
     for name in dict.fromkeys([*row.required, *theirs]):
         if name not in theirs or theirs[name].shape != ours[name].shape:
             return f"'{name}' is missing or has another shape"
+        # Softmax ignores this bias, so its gradient is rounding error, which Adam scales up.
+        if name.endswith("key.bias"):
+            continue
         expected = theirs[name].astype(np.float64)
         start = row.weights[name] if isinstance(row.task, Train) else 0
         error = np.linalg.norm(ours[name] - expected)

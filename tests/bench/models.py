@@ -26,6 +26,10 @@ ACTIVATIONS = (*ONNX_ACTIVATIONS, "silu")
 class Ops(Protocol):
     def linear(self, x: Any, weight: Any, bias: Any) -> Any: ...
     def activate(self, name: str, x: Any) -> Any: ...
+    def convolve(self, x: Any, kernel: Any) -> Any: ...  # 3 x 3, keeping the size.
+    def batch_norm(self, x: Any, scale: Any, bias: Any) -> Any: ...  # In training mode.
+    def max_pool(self, x: Any) -> Any: ...  # 2 x 2.
+    def flatten(self, x: Any) -> Any: ...
     def column(self, x: Any, index: int) -> Any: ...
     def mean(self, x: Any) -> Any: ...
     def repeat(self, count: int, step: Function, state: list[Any]) -> list[Any]: ...
@@ -80,6 +84,44 @@ class Mlp:
                 x = ops.activate(self.activation, x)
             x = ops.linear(x, weights[f"w{layer}"], weights[f"b{layer}"])
         return x
+
+
+@dataclass(frozen=True)
+class Cnn:
+    """Classifies grey images, with stages of convolution, BatchNorm, Swish and max pooling."""
+
+    channels: tuple[int, ...]
+    side: int
+    output_shape = (10,)
+    activation = "silu"
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return (1, self.side, self.side)
+
+    @property
+    def _head(self) -> Mlp:
+        features = self.channels[-1] * (self.side >> len(self.channels)) ** 2
+        return Mlp((features, *self.output_shape), self.activation)
+
+    def draw_input(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        return rng.standard_normal((rows, *self.input_shape))
+
+    def draw_weights(self, rng: np.random.Generator) -> Arrays:
+        weights = self._head.draw_weights(rng)
+        for stage, (inputs, outputs) in enumerate(pairwise((1, *self.channels))):
+            bound = (9 * inputs) ** -0.5
+            weights[f"kernel{stage}"] = rng.uniform(-bound, bound, (outputs, inputs, 3, 3))
+            weights[f"scale{stage}"] = rng.uniform(0.5, 1.5, outputs)
+            weights[f"shift{stage}"] = rng.uniform(-0.5, 0.5, outputs)
+        return weights
+
+    def forward(self, ops: Ops, weights: Mapping[str, Any], x: Any) -> Any:
+        for stage in range(len(self.channels)):
+            x = ops.convolve(x, weights[f"kernel{stage}"])
+            x = ops.batch_norm(x, weights[f"scale{stage}"], weights[f"shift{stage}"])
+            x = ops.max_pool(ops.activate(self.activation, x))
+        return self._head.forward(ops, weights, ops.flatten(x))
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,8 @@ class _Value:
 
 
 class _Ops:
-    def __init__(self, dtype: str) -> None:
+    def __init__(self, weights: Arrays, dtype: str) -> None:
+        self.initializers = dict(weights)
         self.dtype = dtype
         self.element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self.nodes: list[onnx.NodeProto] = []
@@ -51,6 +52,24 @@ class _Ops:
 
     def activate(self, name: str, x: _Value) -> _Value:
         return x * self.add("Sigmoid", x) if name == "silu" else self.add(ONNX_ACTIVATIONS[name], x)
+
+    def convolve(self, x: _Value, kernel: _Value) -> _Value:
+        return self.add("Conv", x, kernel, kernel_shape=[3, 3], pads=[1] * 4)
+
+    def batch_norm(self, x: _Value, scale: _Value, bias: _Value) -> _Value:
+        """It keeps running statistics too, which the peers are spared."""
+        mean, variance = (_Value(self, f"{scale.name}.{name}") for name in ("mean", "variance"))
+        self.initializers[mean.name] = np.zeros_like(self.initializers[scale.name])
+        self.initializers[variance.name] = np.ones_like(self.initializers[scale.name])
+        y = self.add("BatchNormalization", x, scale, bias, mean, variance, training_mode=1)
+        self.nodes[-1].output.extend(next(self._values).name for _ in range(2))
+        return y
+
+    def max_pool(self, x: _Value) -> _Value:
+        return self.add("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2])
+
+    def flatten(self, x: _Value) -> _Value:
+        return self.add("Flatten", x)
 
     def column(self, x: _Value, index: int) -> _Value:
         return self.add("Gather", x, self.constant(index, "int64"), axis=1)
@@ -84,7 +103,7 @@ class _Ops:
 
 
 def to_onnx(model: Model, weights: Arrays, dtype: str, batch: int | str) -> bytes:
-    ops = _Ops(dtype)
+    ops = _Ops(weights, dtype)
     model.forward(ops, {name: _Value(ops, name) for name in weights}, _Value(ops, "x"))
     ops.nodes[-1].output[0] = "y"
     y_shape = [] if model.output_shape is None else [batch, *model.output_shape]
@@ -93,7 +112,7 @@ def to_onnx(model: Model, weights: Arrays, dtype: str, batch: int | str) -> byte
         "bench",
         [helper.make_tensor_value_info("x", ops.element, [batch, *model.input_shape])],
         [helper.make_tensor_value_info("y", ops.element, y_shape)],
-        [numpy_helper.from_array(value, name) for name, value in weights.items()],
+        [numpy_helper.from_array(value, name) for name, value in ops.initializers.items()],
     )
     opsets = [helper.make_opsetid("", 20), helper.make_opsetid(TRAINING_DOMAIN, 1)]
     return helper.make_model_gen_version(graph, opset_imports=opsets).SerializeToString()

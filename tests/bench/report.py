@@ -104,13 +104,16 @@ def print_through_client(outcomes: list[Outcome]) -> None:
 
 
 def print_wire(calls: dict[str, dict[str, float]]) -> None:
-    lines = [["Call", "p50 alone", "Over empty", "Calls/s, 64 in flight", "Of empty"]]
+    lines = [
+        ["Call", "p50 alone", "Over empty", "On a stream", "Calls/s, 64 in flight", "Of empty"]
+    ]
     empty = calls["empty"]
     for name, call in calls.items():
         latency, rate = call["p50_us"], call["calls_per_second"]
         alone = [duration(latency / 1e6), f"{latency / empty['p50_us']:.2f}x"]
+        on_stream = duration(call["stream_p50_us"] / 1e6) if "stream_p50_us" in call else "-"
         together = [f"{rate:,.0f}", f"{rate / empty['calls_per_second']:.0%}"]
-        lines.append([name.capitalize(), *alone, *together])
+        lines.append([name.capitalize(), *alone, on_stream, *together])
     _print_table(lines)
     print(
         "Targets: p50 within 1.15x of the empty server's, and at least 75% of its calls a second."

@@ -3,12 +3,15 @@
 import math
 import random
 
-from .models import ACTIVATIONS, Activation, LotkaVolterra, Mlp, Poisson
+from ..peers import zoo
+from .exported import Exported
+from .models import ACTIVATIONS, Activation, Cnn, LotkaVolterra, Mlp, Poisson
 from .work import Evaluate, Gradient, Hessian, Row, Train
 
 SWISH = Activation("silu")
 SMALL_MLP = Mlp((32, 64, 64, 10), "relu")
 SURROGATE = Mlp((16, 64, 64, 64, 1), "tanh")
+RESNET18 = Exported(zoo.RESNET18, (3, 224, 224), (1000,), "relu")
 SMALL_EVALUATE = Row("Evaluate MLP 32-64-64-10, batch 1", Evaluate(), SMALL_MLP, batch=1, target=2)
 
 TARGETS = [
@@ -28,11 +31,21 @@ TARGETS = [
         target=1.25,
     ),
     Row(
+        "Adam step, CNN 16-32, 64x1x28x28", Train(steps=8), Cnn((16, 32), 28), batch=64, target=2.5
+    ),
+    Row(
         "Adam step, tanh MLP 2-32-32-32-1, Laplacian loss, 1,024 points",
         Train(steps=8),
         Poisson(Mlp((2, 32, 32, 32, 1), "tanh")),
         batch=1024,
         target=5,
+    ),
+    Row(
+        "Adam step, MiniLM-L6, batch 8, 64 tokens",
+        Train(steps=2),
+        Exported(zoo.MINILM, (64,), (384,), "gelu"),
+        batch=8,
+        target=1.6,
     ),
     Row("Swish forward, 32 Ki values", Evaluate(), SWISH, batch=32 << 10, target=1.5),
     Row("Swish backward, 32 Ki values", Gradient(value=False), SWISH, batch=32 << 10, target=3),
@@ -41,6 +54,15 @@ TARGETS = [
     Row("Hessian of the same", Hessian(), SURROGATE, batch=1, target=2.5),
     Row("Gradient through 1,000 RK4 steps", Gradient(), LotkaVolterra(1000), batch=1, target=3),
     SMALL_EVALUATE,
+    Row("Evaluate ResNet-18, 1x3x224x224", Evaluate(), RESNET18, batch=1, target=1.5),
+    Row("Input gradient, ResNet-18", Gradient(), RESNET18, batch=1, target=2),
+    Row(
+        "Evaluate MiniLM-L6, 128 tokens",
+        Evaluate(),
+        Exported(zoo.MINILM, (128,), (384,), "gelu"),
+        batch=1,
+        target=1.3,
+    ),
 ]
 
 # What a call costs a peer when there is next to nothing to compute.

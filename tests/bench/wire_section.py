@@ -10,7 +10,10 @@ from .timing import Settings
 
 
 def measure_wire(settings: Settings) -> dict[str, dict[str, float]]:
-    """`p50_us` and `calls_per_second`, for each of `empty`, `evaluate` and `gradient`."""
+    """`p50_us` and `calls_per_second`, for each of `empty`, `evaluate` and `gradient`.
+
+    The last two also have `stream_p50_us`.
+    """
     with gradwire.LocalServer(settings.bin / "gradwire-server") as server:
         server.client.put("mlp", SMALL_EVALUATE.onnx(any_batch=True))
         command = [

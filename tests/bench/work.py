@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .exported import Exported
 from .models import Arrays, Model
 from .onnx_writer import to_onnx
 
@@ -57,7 +58,8 @@ class Row:
         """`x`, with `label` for Train and `cotangent` for the Gradient of several values."""
         rng = np.random.default_rng(1)
         rows = self.batch * self.steps
-        inputs = {"x": self.model.draw_input(rng, rows).astype(self.dtype)}
+        x = self.model.draw_input(rng, rows)
+        inputs = {"x": x.astype(self.dtype) if x.dtype.kind == "f" else x}
         if self.model.output_shape is None:
             return inputs
         y_shape = (rows, *self.model.output_shape)
@@ -87,4 +89,7 @@ class Row:
         return ["x,x"] if isinstance(self.task, Hessian) else self.wrt or ["y"]
 
     def onnx(self, *, any_batch: bool) -> bytes:
-        return to_onnx(self.model, self.weights, self.dtype, "N" if any_batch else self.batch)
+        batch = "N" if any_batch else self.batch
+        if isinstance(self.model, Exported):
+            return self.model.onnx(batch)
+        return to_onnx(self.model, self.weights, self.dtype, batch)

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..models import Arrays, Function, LotkaVolterra, Poisson
+from ..exported import Exported
+from ..models import Arrays, Cnn, Function, LotkaVolterra, Poisson
 from ..rows import EMPTY
 from ..timing import Form, Settings, sampler
 from ..work import Evaluate, Gradient, Hessian, Row, Train
@@ -23,7 +24,8 @@ Prepared = tuple[Arrays, Callable[[], object]]
 @dataclass(frozen=True)
 class _Ops:
     transposed: bool
-    # Where a model has a choice: an unrolled scan, and a Laplacian in forward mode alone.
+    # Where a model has a choice: an unrolled scan, a Laplacian in forward mode alone, and pooling
+    # as a reduction over reshaped images.
     variant: bool = False
 
     def arrange(self, tensors: dict[str, Any]) -> Arrays:
@@ -38,6 +40,24 @@ class _Ops:
 
     def activate(self, name: str, x: jax.Array) -> jax.Array:
         return jax.nn.gelu(x, approximate=False) if name == "gelu" else getattr(jax.nn, name)(x)
+
+    def convolve(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        """Images have their channels last, but for the grey input."""
+        x = x.reshape(*x.shape[:1], *x.shape[2:], 1) if kernel.shape[1] == 1 else x
+        layouts = ("NHWC", "OIHW", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layouts)
+
+    def batch_norm(self, x: jax.Array, scale: jax.Array, bias: jax.Array) -> jax.Array:
+        return jax.nn.standardize(x, (0, 1, 2), epsilon=1e-5) * scale + bias
+
+    def max_pool(self, x: jax.Array) -> jax.Array:
+        rows, height, width, channels = x.shape
+        if self.variant:
+            return x.reshape(rows, height // 2, 2, width // 2, 2, channels).max((2, 4))
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+
+    def flatten(self, x: jax.Array) -> jax.Array:
+        return x.transpose(0, 3, 1, 2).reshape(len(x), -1)
 
     def column(self, x: jax.Array, index: int) -> jax.Array:
         return x[:, index]
@@ -133,10 +153,12 @@ def _train(row: Row, ops: _Ops) -> Prepared:
 
 def forms(row: Row, settings: Settings) -> Iterator[Form]:
     """XLA takes its thread count from the process's affinity."""
+    if isinstance(row.model, Exported):
+        return
     tasks = {Evaluate: _evaluate, Gradient: _gradient, Hessian: _hessian, Train: _train}
     choices = {"jit": _Ops(False), "jit, weights transposed": _Ops(True)}
-    if row == EMPTY or isinstance(row.model, LotkaVolterra | Poisson):
-        choices["jit, unrolled or forward mode"] = _Ops(True, variant=True)
+    if row == EMPTY or isinstance(row.model, Cnn | LotkaVolterra | Poisson):
+        choices["jit, other formulation"] = _Ops(True, variant=True)
     for name, ops in choices.items():
         results, call = tasks[type(row.task)](row, ops)
         yield Form(name, results, sampler(call), row.steps)

@@ -2,13 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.optim.adam import adam
 
+from ...peers.zoo.parameters import Source, find_sources, fold_batch_norms
+from ..exported import Exported
 from ..models import Arrays, LotkaVolterra, laplacian_in_reverse
 from ..timing import Form, Settings, sampler
 from ..work import Evaluate, Gradient, Hessian, Row, Train
@@ -18,8 +20,28 @@ Transform = Callable[[Function, list[torch.Tensor]], Function]
 Prepared = tuple[Arrays, Callable[[], object]]
 
 
+@cache
+def _module(model: Exported) -> tuple[torch.nn.Module, dict[str, Source]]:
+    module = fold_batch_norms(model.network.build())
+    return module, find_sources(module, model.draw_weights(None))
+
+
 class _Ops:
     linear = staticmethod(functional.linear)
+    convolve = staticmethod(partial(functional.conv2d, padding=1))
+    max_pool = staticmethod(partial(functional.max_pool2d, kernel_size=2))
+    flatten = staticmethod(partial(torch.flatten, start_dim=1))
+
+    @staticmethod
+    def batch_norm(x: torch.Tensor, scale: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return functional.batch_norm(x, None, None, scale, bias, training=True)
+
+    @staticmethod
+    def call_network(model: Exported, weights: dict, x: torch.Tensor) -> torch.Tensor:
+        module, sources = _module(model)
+        # The only arrangement in these networks is a transposition, which undoes itself.
+        parameters = {s.parameters[0]: s.arrange(weights[name]) for name, s in sources.items()}
+        return torch.func.functional_call(module, parameters, x)
 
     @staticmethod
     def activate(name: str, x: torch.Tensor) -> torch.Tensor:
@@ -59,12 +81,17 @@ def _traced(function: Function, args: list[torch.Tensor]) -> Function:
 
 
 def _compiled(function: Function, args: list[torch.Tensor]) -> Function:
-    options = {"cpp_wrapper": True}
+    options = {"cpp_wrapper": True, "freezing": not torch.is_grad_enabled()}
     return torch.compile(_traced(function, args), fullgraph=True, dynamic=False, options=options)
 
 
 def _tensors(arrays: Arrays) -> dict[str, torch.Tensor]:
-    return {name: torch.tensor(value) for name, value in arrays.items()}
+    """Images and kernels have their channels last."""
+    layouts = {4: torch.channels_last}
+    return {
+        name: torch.tensor(value).to(memory_format=layouts.get(value.ndim, torch.preserve_format))
+        for name, value in arrays.items()
+    }
 
 
 def _arrays(names: list[str], tensors: Iterator[torch.Tensor]) -> Arrays:
@@ -72,7 +99,7 @@ def _arrays(names: list[str], tensors: Iterator[torch.Tensor]) -> Arrays:
 
 
 def _evaluate(row: Row, transform: Transform) -> Prepared:
-    weights, x = _tensors(row.weights), torch.tensor(row.inputs["x"])
+    weights, x = _tensors(row.weights), _tensors(row.inputs)["x"]
     call = partial(transform(lambda x: (row.model.forward(_Ops, weights, x),), [x]), x)
     return _arrays(["y"], call()), call
 
@@ -143,9 +170,13 @@ def forms(row: Row, settings: Settings) -> Iterator[Form]:
     # Adam's moments decay into denormals, which XLA flushes too. New threads inherit this.
     torch.set_flush_denormal(True)
     torch.set_num_threads(settings.threads)
+    if isinstance(row.model, Exported):
+        _module(row.model)  # Not while tracing.
+    # Without gradients, the compiler may pack the weights ahead.
+    in_mode = torch.no_grad() if isinstance(row.task, Evaluate) else torch.enable_grad()
     tasks = {Evaluate: _evaluate, Gradient: _gradient, Hessian: _hessian, Train: _train}
     for name, transform in [("eager", _eager), ("traced", _traced), ("compiled", _compiled)]:
-        results, call = tasks[type(row.task)](row, transform)
-        yield Form(name, results, sampler(call))
+        results, call = in_mode(tasks[type(row.task)])(row, transform)
+        yield Form(name, results, in_mode(sampler(call)))
         if isinstance(row.model, LotkaVolterra):  # A trace would hold all 150,000 operations.
             return
