@@ -26,15 +26,18 @@ Value Partial(Op op, ValueSpan in, Value y, size_t index) {
     case Op::kMul:
     case Op::kZeroMul: return in[1 - index];
     case Op::kDiv: return first ? 1 / in[1] : -(y / in[1]);
+    case Op::kRem: return first ? ScalarLike(x, 1) : Round((y - x) / in[1]);
     case Op::kMin: return ShareOfMax(in[1 - index], in[index]);
     case Op::kMax: return ShareOfMax(in[index], in[1 - index]);
     case Op::kPow: return first ? ZeroMul(in[1], Pow(x, in[1] - 1)) : ZeroMul(y, Log(x));
     case Op::kSqrt: return 0.5 / y;
     case Op::kExp: return y;
+    case Op::kExpm1: return Exp(x);
     case Op::kLog: return 1 / x;
     case Op::kLog1p: return 1 / (1 + x);
     case Op::kSin: return Apply(Op::kCos, {x});
     case Op::kCos: return -Apply(Op::kSin, {x});
+    case Op::kAtan: return 1 / (1 + x * x);
     case Op::kErf: return 2 * std::numbers::inv_sqrtpi * Exp(-(x * x));
     case Op::kRelu: return Apply(Op::kLeakyReluSlope, {y, ScalarLike(y, 0)});
     case Op::kLeakyRelu: return slope(Op::kLeakyReluSlope);
@@ -89,6 +92,18 @@ Value ExtremeTangent(const Instruction& reduction, Value x, Value y, Value t) {
   return sum(ZeroMul(chosen / sum(chosen), t));
 }
 
+Value ScatterMaxTangent(const Instruction& scatter, ValueSpan in, Value y, Value t) {
+  const Dims axes = {scatter.attributes[0], scatter.attributes[0]};
+  const auto gathered = [&](Value table) {
+    return y.builder().Emit(Op::kGather, t.type(), {table, in[1]}, axes);
+  };
+  const auto sum = [&](Value terms) {
+    return y.builder().Emit(Op::kScatterAdd, y.type(), {terms, in[1]}, axes);
+  };
+  const Value chosen = Cast(Equal(in[0], gathered(y)), t.dtype());
+  return sum(ZeroMul(chosen / gathered(sum(chosen)), t));
+}
+
 Value RuleTangent(const Instruction& instruction, const Duals& operands) {
   if (!AnyPresent(ValueSpan(operands.tangents).subspan(1))) return {};
   Builder& builder = operands.primals[0].builder();
@@ -112,6 +127,9 @@ Value Tangent(const Instruction& instruction, const Duals& operands, Value y) {
   const auto apply = [&](ValueSpan arguments) { return builder.Replay(instruction, arguments); };
   switch (instruction.op) {
     case Op::kSign:
+    case Op::kFloor:
+    case Op::kRound:
+    case Op::kBitCast:
       return {};
     case Op::kOverride:
       return RuleTangent(instruction, operands);
@@ -143,6 +161,8 @@ Value Tangent(const Instruction& instruction, const Duals& operands, Value y) {
     case Op::kReduceMax:
     case Op::kReduceMin:
       return ExtremeTangent(instruction, in[0], y, t[0]);
+    case Op::kScatterMax:
+      return ScatterMaxTangent(instruction, in, y, t[0]);
     case Op::kSoftmax:
       return SoftmaxTangent(y, t[0]);
     case Op::kLogSoftmax:

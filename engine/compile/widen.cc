@@ -7,19 +7,17 @@
 namespace gradwire {
 namespace {
 
-bool IsHalf(const Instruction& instruction) { return instruction.type.dtype == DType::kFloat16; }
+bool GivesHalf(const Instruction& instruction) { return IsHalf(instruction.type.dtype); }
 
 // These work on bits of any width, and cost less before a float16 operand is widened than after.
 bool OnlyMovesData(Op op) {
   return op == Op::kReshape || op == Op::kTranspose || op == Op::kSlice || op == Op::kGather;
 }
 
-Value Widened(Value x) { return x.dtype() == DType::kFloat16 ? Cast(x, DType::kFloat32) : x; }
-
 }  // namespace
 
 absl::StatusOr<ProgramPtr> WidenFloat16(ProgramPtr program) {
-  if (std::ranges::none_of(program->instructions, IsHalf)) return program;
+  if (std::ranges::none_of(program->instructions, GivesHalf)) return program;
   Builder builder;
   Values values;
   for (Instruction instruction : program->instructions) {
@@ -30,9 +28,11 @@ absl::StatusOr<ProgramPtr> WidenFloat16(ProgramPtr program) {
     }
     if (OnlyMovesData(instruction.op)) {
       instruction.type.dtype = operands[0].dtype();
+    } else if (instruction.op == Op::kBitCast) {
+      operands[0] = Cast(operands[0], (*program)[instruction.operands[0]].type.dtype);
     } else if (instruction.op != Op::kCast && instruction.op != Op::kConstant) {
-      std::ranges::transform(operands, operands.begin(), Widened);
-      if (IsHalf(instruction)) instruction.type.dtype = DType::kFloat32;
+      for (Value& operand : operands) operand = Widened(operand);
+      instruction.type.dtype = Widened(instruction.type.dtype);
     }
     values.push_back(builder.Replay(instruction, operands));
   }

@@ -27,6 +27,11 @@ StepPtr MakeStep(const StepSource& source) {
     case Op::kGather:
     case Op::kScatterAdd:
       return MakeIndexingStep(source);
+    case Op::kArgSort:
+    case Op::kScatterMax:
+      return MakeOrderingStep(source);
+    case Op::kBitCast:
+      return MakeBitCastStep(source);
     default:
       return MakeLayoutStep(source);
   }

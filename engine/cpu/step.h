@@ -74,6 +74,8 @@ StepPtr MakeReduceStep(const StepSource& source);
 StepPtr MakeSoftmaxStep(const StepSource& source);
 StepPtr MakeLayoutStep(const StepSource& source);
 StepPtr MakeIndexingStep(const StepSource& source);
+StepPtr MakeOrderingStep(const StepSource& source);
+StepPtr MakeBitCastStep(const StepSource& source);
 StepPtr MakeWindowStep(const StepSource& source);
 StepPtr MakeLayerStep(const StepSource& source);
 // The one of those that fits the group.

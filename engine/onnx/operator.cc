@@ -21,13 +21,19 @@ const std::vector<Operator>& StructuredOperators() {
 }
 
 absl::Status CheckFirstInput(Takes takes, const NodeInputs& in) {
-  if (takes == Takes::kAny || IsFloat(in[0].dtype())) return absl::OkStatus();
-  const char* dtype = Name(in[0].dtype());
-  if (takes == Takes::kFloatsSoFar && IsInteger(in[0].dtype())) {
+  if (takes == Takes::kAny) return absl::OkStatus();
+  const DType dtype = in[0].dtype();
+  const auto require = [&](bool fits, const char* expected) {
+    return fits ? absl::OkStatus()
+                : InvalidArgument("the operator takes ", expected, ", not ", Name(dtype));
+  };
+  if (takes == Takes::kIntegers) return require(IsInteger(dtype), "integers");
+  if (takes == Takes::kBools) return require(dtype == DType::kBool, "bools");
+  if (takes == Takes::kFloatsSoFar && IsInteger(dtype)) {
     return absl::UnimplementedError(
-        absl::StrCat("only floating-point numbers are supported, not ", dtype));
+        absl::StrCat("only floating-point numbers are supported, not ", Name(dtype)));
   }
-  return InvalidArgument("the operator takes floating-point numbers, not ", dtype);
+  return require(IsFloat(dtype), "floating-point numbers");
 }
 
 Values AsValues(Lowered lowered) {

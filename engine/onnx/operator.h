@@ -36,6 +36,8 @@ enum class Takes : uint8_t {
   kAny,
   kFloats,
   kFloatsSoFar,  // ONNX defines it for integers too.
+  kIntegers,
+  kBools,
 };
 
 // The operators that stand for other nodes, and so have no `read`.
@@ -72,8 +74,11 @@ struct Operator {
   // may be of operators that no file can name. One whose output's size depends on data, say, is a
   // node that counts and then one that takes the count as a known input.
   absl::Status (*expand)(const OnnxNode&, UniqueNames&, std::vector<OnnxNode>&) = nullptr;
+  // Whether it draws random numbers. Its lowering then gets a uint64 key after all its `inputs`.
+  bool draws = false;
   // What a user should know that ONNX's specification does not say, for docs/operators.md.
   absl::string_view note;
+  absl::string_view family;  // Set by AllOperators.
 };
 
 // `read` for an operator with no attributes.

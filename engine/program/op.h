@@ -17,9 +17,13 @@ namespace gradwire {
   X(Equal, 2, kAny)                                                                               \
   X(Less, 2, kNumbers)                                                                            \
   X(LessEqual, 2, kNumbers)                                                                       \
-  X(Not, 1, kBools)                                                                               \
-  X(And, 2, kBools)                                                                               \
-  X(Or, 2, kBools)                                                                                \
+  X(Not, 1, kBits)              /* These four work on each bit of an integer. */                  \
+  X(And, 2, kBits)                                                                                \
+  X(Or, 2, kBits)                                                                                 \
+  X(Xor, 2, kBits)                                                                                \
+  X(ShiftLeft, 2, kIntegers)    /* A count outside [0, bits) shifts every bit out. */             \
+  X(ShiftRight, 2, kIntegers)   /* Likewise. It extends the sign. */                              \
+  X(Hash, 2, kIntegers)         /* (key, counter): random bits, by SplitMix64. */                 \
   X(Neg, 1, kNumbers)                                                                             \
   X(Abs, 1, kNumbers)                                                                             \
   X(Sign, 1, kNumbers)          /* NaN for NaN. */                                                \
@@ -27,17 +31,22 @@ namespace gradwire {
   X(Sub, 2, kNumbers)                                                                             \
   X(Mul, 2, kNumbers)                                                                             \
   X(Div, 2, kNumbers)           /* Integers truncate, and fail on a zero divisor. */              \
+  X(Rem, 2, kNumbers)           /* Of a truncated quotient, and fails as Div does. */             \
   X(Min, 2, kNumbers)           /* NaN if either operand is. */                                   \
   X(Max, 2, kNumbers)                                                                             \
   X(ZeroMul, 2, kFloats)        /* a * b, but 0 if either is 0, even against infinity or NaN. */  \
+  X(Floor, 1, kFloats)                                                                            \
+  X(Round, 1, kFloats)          /* A tie goes to the even integer. */                             \
   X(Pow, 2, kFloats)                                                                              \
   X(Sqrt, 1, kFloats)                                                                             \
   X(Exp, 1, kFloats)                                                                              \
+  X(Expm1, 1, kFloats)                                                                            \
   X(Log, 1, kFloats)                                                                              \
   X(Log1p, 1, kFloats)                                                                            \
   X(Erf, 1, kFloats)                                                                              \
   X(Sin, 1, kFloats)                                                                              \
   X(Cos, 1, kFloats)                                                                              \
+  X(Atan, 1, kFloats)                                                                             \
   /* Activations. A slope is the derivative with respect to x. */                                 \
   X(Relu, 1, kFloats)           /* NaN for NaN. */                                                \
   X(LeakyRelu, 2, kFloats)      /* (x, leak): x > 0 ? x : leak * x */                             \
@@ -66,6 +75,7 @@ namespace gradwire {
   X(Constant)                                                                                     \
   X(Override)         /* (value, others...): the value, with the derivative of its rule. */       \
   X(Reshape)                                                                                      \
+  X(BitCast)          /* To a dtype of the same size. */                                          \
   X(Broadcast)                                                                                    \
   X(Transpose)        /* {permutation...} */                                                      \
   X(Slice)            /* {axis, start, step} */                                                   \
@@ -73,10 +83,12 @@ namespace gradwire {
   X(Concat)           /* (parts...) {axis} */                                                     \
   X(Gather)           /* (data, int64 indices) {axis, leading axes that the two share} */         \
   X(ScatterAdd)       /* (updates, int64 indices) {likewise}: the adjoint of Gather. */           \
+  X(ScatterMax)       /* (updates, int64 indices) {axis}: see ScatterMax in ops.h. */             \
   X(ReduceSum)        /* {first axis, axis count}: the reduced axes stay, with size 1. */         \
   X(ReduceMax)                                                                                    \
   X(ReduceMin)                                                                                    \
   X(ArgMax)           /* {axis, 1}: the first largest element, or the first NaN. */               \
+  X(ArgSort)          /* {axis, descending}: see ArgSort in ops.h. */                             \
   X(MatMul)           /* (a, b) {transpose a, transpose b}: see MatMul in ops.h. */               \
   X(Softmax)          /* Over the last axis, as are the three below. */                           \
   X(LogSoftmax)                                                                                   \
@@ -113,7 +125,7 @@ constexpr bool IsComparison(Op op) {
   return op == Op::kEqual || op == Op::kLess || op == Op::kLessEqual;
 }
 
-enum class Domain : uint8_t { kAny, kNumbers, kFloats, kBools };
+enum class Domain : uint8_t { kAny, kNumbers, kFloats, kIntegers, kBits /* Integers and bools. */ };
 
 struct ElementwiseSignature {
   int operands;

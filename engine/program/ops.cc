@@ -13,7 +13,8 @@ bool CheckDomain(Op op, Value x, Domain domain) {
   const char* expected = nullptr;
   if (domain == Domain::kFloats && !IsFloat(x.dtype())) expected = "floating-point numbers";
   if (domain == Domain::kNumbers && is_bool) expected = "numbers";
-  if (domain == Domain::kBools && !is_bool) expected = "bools";
+  if (domain == Domain::kIntegers && !IsInteger(x.dtype())) expected = "integers";
+  if (domain == Domain::kBits && IsFloat(x.dtype())) expected = "bools or integers";
   if (expected != nullptr) {
     x.builder().Invalid(Name(op), " takes ", expected, ", not ", Name(x.dtype()));
   }
@@ -67,6 +68,13 @@ Value AlongAxis(Op op, Value x, int64_t axis) {
   return Transpose(x.builder().Emit(op, rows.type(), {rows}), swap);
 }
 
+// An Override whose rule is the program, in another builder, that ends in `tangent`.
+Value WithRule(ValueSpan operands, Value tangent) {
+  Builder& builder = operands[0].builder();
+  const absl::StatusOr<ProgramPtr> rule = tangent.builder().Build({tangent});
+  return rule.ok() ? builder.Override(operands, *rule) : builder.Fail(rule.status());
+}
+
 // Reductions have integer kernels for 64 bits alone.
 DType ReductionDType(DType dtype) {
   return IsFloat(dtype) || dtype == DType::kUint64 ? dtype : DType::kInt64;
@@ -77,7 +85,9 @@ DType ReductionDType(DType dtype) {
 Value Apply(Op op, ValueSpan operands) {
   const Value last = operands.back();
   const bool selects = op == Op::kSelect;
-  if (selects) CheckDomain(op, operands[0], Domain::kBools);
+  if (selects && operands[0].dtype() != DType::kBool) {
+    last.builder().Invalid("Select takes bools, not ", Name(operands[0].dtype()));
+  }
   CheckSameDType(op, operands.subspan(selects ? 1 : 0));
   CheckDomain(op, last, SignatureOf(op).domain);
   TensorType type{IsComparison(op) ? DType::kBool : last.dtype(), {}};
@@ -88,6 +98,31 @@ Value Apply(Op op, ValueSpan operands) {
 }
 
 Value Cast(Value x, DType dtype) { return x.builder().Emit(Op::kCast, {dtype, x.shape()}, {x}); }
+
+Value BitCast(Value x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  if (SizeOf(x.dtype()) != SizeOf(dtype)) {
+    return x.builder().Invalid(Name(x.dtype()), " and ", Name(dtype), " differ in size");
+  }
+  // Not every byte is a bool.
+  if (dtype == DType::kBool || x.dtype() == DType::kBool) return Cast(x, dtype);
+  return x.builder().Emit(Op::kBitCast, {dtype, x.shape()}, {x});
+}
+
+Value WithDerivativeOf(Value value, Value model) {
+  Builder rule;
+  rule.Input(model.type());
+  return WithRule({value, model}, rule.Input(model.type()));
+}
+
+Value WithSlope(Value y, Value x, Value slope) {
+  Builder rule;
+  rule.Input(x.type());
+  const Value given_slope = rule.Input(slope.type());
+  const Value tangent = rule.Input(x.type());
+  rule.Input(slope.type());
+  return WithRule({y, x, slope}, ZeroMul(given_slope, tangent));
+}
 
 Value ShareOfMax(Value a, Value b) {
   const Value tied = Select(Equal(a, b), ScalarLike(a, 0.5), ScalarLike(a, 1));
@@ -196,7 +231,7 @@ Value Gather(Value data, Value indices, int64_t axis) {
 Value ScatterAdd(Value updates, Value indices, int64_t axis, int64_t length) {
   Builder& builder = updates.builder();
   indices = AsIndices(indices, "indices");
-  if (!CheckDomain(Op::kScatterAdd, updates, Domain::kFloats)) return Placeholder(updates);
+  if (!CheckDomain(Op::kScatterAdd, updates, Domain::kNumbers)) return Placeholder(updates);
   TensorType type = updates.type();
   if (axis < 0 || axis + indices.rank() > type.rank() ||
       DimSpan(type.shape).subspan(axis, indices.rank()) != indices.shape()) {
@@ -209,6 +244,23 @@ Value ScatterAdd(Value updates, Value indices, int64_t axis, int64_t length) {
   auto* const first = type.shape.begin() + axis;
   type.shape.insert(type.shape.erase(first, first + indices.rank()), length);
   return builder.Emit(Op::kScatterAdd, std::move(type), {updates, indices}, {axis, 0});
+}
+
+Value ScatterMax(Value updates, Value indices, int64_t length) {
+  Builder& builder = updates.builder();
+  indices = AsIndices(indices, "indices");
+  if (!builder.ok()) return Placeholder(updates);
+  if (indices.rank() == 0 ||
+      DimSpan(updates.shape()).subspan(0, indices.rank()) != indices.shape()) {
+    return builder.Invalid("updates of shape ", ToString(updates.shape()),
+                           " do not fit indices of shape ", ToString(indices.shape()));
+  }
+  if (length == 0 && indices.size() > 0)
+    return builder.Invalid("an empty axis has no index in range");
+  const int axis = indices.rank() - 1;
+  TensorType type = updates.type();
+  type.shape[axis] = length;
+  return builder.Emit(Op::kScatterMax, std::move(type), {updates, indices}, {axis});
 }
 
 Value Reduce(Op op, Value x, DimSpan axes) {
@@ -236,7 +288,7 @@ Value Reduce(Op op, Value x, DimSpan axes) {
 Value Mean(Value x, DimSpan axes) {
   if (!CheckDomain(Op::kReduceSum, x, Domain::kNumbers)) return Placeholder(x);
   // A count may well be too large for the dtype.
-  const DType wide = x.dtype() == DType::kFloat16 ? DType::kFloat32 : ReductionDType(x.dtype());
+  const DType wide = Widened(ReductionDType(x.dtype()));
   const Value sum = Sum(Cast(x, wide), axes);
   const int64_t count = x.size() / std::max<int64_t>(sum.size(), 1);
   return Cast(sum / static_cast<double>(count), x.dtype());
@@ -250,6 +302,18 @@ Value ArgMax(Value x, int64_t axis) {
   type.shape[axis] = 1;
   return x.builder().Emit(Op::kArgMax, std::move(type), {Cast(x, ReductionDType(x.dtype()))},
                           {axis, 1});
+}
+
+Value ArgSort(Value x, int64_t axis, int64_t count, bool descending) {
+  axis = NormalizeAxis(x.builder(), axis, x.rank());
+  if (!x.builder().ok()) return Placeholder(x);
+  if (count < 0 || count > x.shape()[axis]) {
+    return x.builder().Invalid("cannot take ", count, " elements of an axis of size ",
+                               x.shape()[axis]);
+  }
+  TensorType type{DType::kInt64, x.shape()};
+  type.shape[axis] = count;
+  return x.builder().Emit(Op::kArgSort, std::move(type), {x}, {axis, descending});
 }
 
 Dims AllAxes(Value x) {

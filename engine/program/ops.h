@@ -14,6 +14,10 @@ namespace gradwire {
 // Element-wise: any primitive of GRADWIRE_ELEMENTWISE_OPS but Cast.
 Value Apply(Op op, ValueSpan operands);
 Value Cast(Value x, DType dtype);
+// The same bits as another dtype of their size. It has no derivative.
+Value BitCast(Value x, DType dtype);
+// A 16-bit float as float32, and anything else as it is.
+inline Value Widened(Value x) { return Cast(x, Widened(x.dtype())); }
 
 // A scalar of the dtype of `like`.
 inline Value ScalarLike(Value like, double value) {
@@ -28,6 +32,7 @@ GRADWIRE_BINARY(operator+, Op::kAdd)
 GRADWIRE_BINARY(operator-, Op::kSub)
 GRADWIRE_BINARY(operator*, Op::kMul)
 GRADWIRE_BINARY(operator/, Op::kDiv)
+GRADWIRE_BINARY(Rem, Op::kRem)
 GRADWIRE_BINARY(ZeroMul, Op::kZeroMul)
 GRADWIRE_BINARY(Pow, Op::kPow)
 GRADWIRE_BINARY(Min, Op::kMin)
@@ -35,9 +40,19 @@ GRADWIRE_BINARY(Max, Op::kMax)
 GRADWIRE_BINARY(Equal, Op::kEqual)
 GRADWIRE_BINARY(Less, Op::kLess)
 GRADWIRE_BINARY(LessEqual, Op::kLessEqual)
+GRADWIRE_BINARY(And, Op::kAnd)
+GRADWIRE_BINARY(Or, Op::kOr)
+GRADWIRE_BINARY(ShiftLeft, Op::kShiftLeft)
+GRADWIRE_BINARY(ShiftRight, Op::kShiftRight)
 #undef GRADWIRE_BINARY
 
 inline Value operator-(Value x) { return Apply(Op::kNeg, {x}); }
+inline Value Not(Value x) { return Apply(Op::kNot, {x}); }
+inline Value IsNaN(Value x) { return Not(Equal(x, x)); }
+inline Value Abs(Value x) { return Apply(Op::kAbs, {x}); }
+inline Value Floor(Value x) { return Apply(Op::kFloor, {x}); }
+inline Value Ceil(Value x) { return -Floor(-x); }
+inline Value Round(Value x) { return Apply(Op::kRound, {x}); }
 inline Value Sqrt(Value x) { return Apply(Op::kSqrt, {x}); }
 inline Value Exp(Value x) { return Apply(Op::kExp, {x}); }
 inline Value Log(Value x) { return Apply(Op::kLog, {x}); }
@@ -48,6 +63,11 @@ inline Value Select(Value condition, Value a, Value b) {
 
 // x, with a derivative of zero.
 inline Value StopGradient(Value x) { return x.builder().Override({x}, nullptr); }
+
+// `value`, with the derivatives of `model`, which has its type. Only derivatives compute the model.
+Value WithDerivativeOf(Value value, Value model);
+// y, an element-wise function of x, with `slope` as its derivative.
+Value WithSlope(Value y, Value x, Value slope);
 
 // The part of the derivative of Max(a, b) that goes to a: 1 or 0, and a half in a tie.
 Value ShareOfMax(Value a, Value b);
@@ -68,9 +88,11 @@ Value Slice(Value x, int64_t axis, int64_t start, int64_t count, int64_t step = 
 Value Concat(ValueSpan parts, int64_t axis);
 // NumPy's take: a negative index counts from the end. One out of range is an error at run time.
 Value Gather(Value data, Value indices, int64_t axis);
-// Its adjoint: zeros with `length` places along `axis`, plus each floating-point update at its
-// index.
+// Its adjoint: zeros with `length` places along `axis`, plus each update at its index.
 Value ScatterAdd(Value updates, Value indices, int64_t axis, int64_t length);
+// The largest update at each of `length` places, or the lowest number where there is none.
+// `indices` has the first few axes of `updates`, and chooses places along the last of those.
+Value ScatterMax(Value updates, Value indices, int64_t length);
 
 // Reductions. The reduced axes stay, with size 1; no axes means no reduction.
 
@@ -79,6 +101,9 @@ Value Reduce(Op op, Value x, DimSpan axes);
 inline Value Sum(Value x, DimSpan axes) { return Reduce(Op::kReduceSum, x, axes); }
 Value Mean(Value x, DimSpan axes);
 Value ArgMax(Value x, int64_t axis);
+// The int64 positions of the first `count` elements in sorted order. Ties keep their order, and NaN
+// is the largest number.
+Value ArgSort(Value x, int64_t axis, int64_t count, bool descending);
 // 0, 1, ... rank - 1
 Dims AllAxes(Value x);
 // The adjoint of BroadcastTo.

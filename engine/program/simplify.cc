@@ -15,6 +15,7 @@ bool IsBroadcast(Value x) { return x.op() == Op::kBroadcast; }
 
 // The result of reducing no elements.
 Value ReductionIdentity(Builder& builder, Op op, DType dtype) {
+  if (op == Op::kScatterMax) op = Op::kReduceMax;
   if (op != Op::kReduceMax && op != Op::kReduceMin) return builder.Scalar(dtype, 0);
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   // Casts saturate, so this is the extreme of an integer type too.
@@ -53,6 +54,12 @@ Value SimplifyPow(Value x, std::optional<double> exponent) {
   return {};
 }
 
+// Sqrt(x)^2 with the derivative of x. That of Sqrt is infinite at 0, where a squared norm's is not.
+Value SquaredRoot(Value x) {
+  const Value nan = ScalarLike(x, std::numeric_limits<double>::quiet_NaN());
+  return WithDerivativeOf(Select(Less(x, 0), nan, x), x);
+}
+
 // The result may lack axes that it has to be broadcast along.
 Value SimplifyElementwise(Op op, DType dtype, ValueSpan operands) {
   const Value a = operands.front();
@@ -63,7 +70,7 @@ Value SimplifyElementwise(Op op, DType dtype, ValueSpan operands) {
     return op == Op::kCast ? Cast(sources[0], dtype) : Apply(op, sources);
   }
   // float16 arithmetic is carried out in float32, with a range that its constants lack.
-  if (IsFloat(dtype) && (dtype != DType::kFloat16 || op == Op::kCast)) {
+  if (IsFloat(dtype) && (!IsHalf(dtype) || op == Op::kCast)) {
     if (const auto folded = FoldScalars(op, operands)) return a.builder().Scalar(dtype, *folded);
   }
   switch (op) {
@@ -77,10 +84,9 @@ Value SimplifyElementwise(Op op, DType dtype, ValueSpan operands) {
     case Op::kSub:
       return b.uniform() == 0 ? a : Value();
     case Op::kMul:
-      // The derivative of Sqrt is infinite at 0, where that of a squared norm is not.
-      if (a == b && a.op() == Op::kSqrt) return a.operand(0);
+      if (a == b && a.op() == Op::kSqrt) return SquaredRoot(a.operand(0));
       if (a == b && a.op() == Op::kReshape && a.operand(0).op() == Op::kSqrt) {
-        return Reshape(a.operand(0).operand(0), a.shape());
+        return Reshape(SquaredRoot(a.operand(0).operand(0)), a.shape());
       }
       if (const Value activation = MatchActivation(a, b)) return activation;
       [[fallthrough]];

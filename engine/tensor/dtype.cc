@@ -6,9 +6,9 @@ namespace gradwire {
 namespace {
 
 // Indexed by ONNX's type number.
-constexpr std::array<const char*, 14> kNames = {nullptr,   "float32", "uint8",  "int8",  "uint16",
-                                                "int16",   "int32",   "int64",  nullptr, "bool",
-                                                "float16", "float64", "uint32", "uint64"};
+constexpr std::array<const char*, 17> kNames = {
+    nullptr, "float32", "uint8",   "int8",   "uint16", "int16", "int32", "int64",   nullptr,
+    "bool",  "float16", "float64", "uint32", "uint64", nullptr, nullptr, "bfloat16"};
 
 }  // namespace
 

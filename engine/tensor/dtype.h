@@ -6,6 +6,8 @@
 #include <optional>
 #include <type_traits>
 
+#include "engine/tensor/bfloat16.h"
+
 namespace gradwire {
 
 using Float16 = _Float16;
@@ -24,6 +26,7 @@ enum class DType : uint8_t {
   kFloat64 = 11,
   kUint32 = 12,
   kUint64 = 13,
+  kBFloat16 = 16,
 };
 
 // Empty for a number that names no supported type.
@@ -40,6 +43,7 @@ constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visit) {
     case DType::kFloat32: return visit.template operator()<float>();
     case DType::kFloat64: return visit.template operator()<double>();
     case DType::kFloat16: return visit.template operator()<Float16>();
+    case DType::kBFloat16: return visit.template operator()<BFloat16>();
     case DType::kInt8: return visit.template operator()<int8_t>();
     case DType::kInt16: return visit.template operator()<int16_t>();
     case DType::kInt32: return visit.template operator()<int32_t>();
@@ -57,8 +61,8 @@ constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visit) {
 template <typename T>
 consteval DType DTypeOf() {
   using enum DType;
-  for (const DType dtype : {kFloat32, kFloat64, kFloat16, kInt8, kInt16, kInt32, kInt64, kUint8,
-                            kUint16, kUint32, kUint64, kBool}) {
+  for (const DType dtype : {kFloat32, kFloat64, kFloat16, kBFloat16, kInt8, kInt16, kInt32, kInt64,
+                            kUint8, kUint16, kUint32, kUint64, kBool}) {
     if (VisitDType(dtype, []<typename U>() { return std::is_same_v<T, U>; })) return dtype;
   }
   __builtin_unreachable();
@@ -68,8 +72,12 @@ constexpr int64_t SizeOf(DType dtype) {
   return VisitDType(dtype, []<typename T>() { return int64_t{sizeof(T)}; });
 }
 
+// The 16-bit floats, which are stored as such and computed in float32.
+constexpr bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+constexpr DType Widened(DType dtype) { return IsHalf(dtype) ? DType::kFloat32 : dtype; }
+
 constexpr bool IsFloat(DType dtype) {
-  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || dtype == DType::kFloat16;
+  return dtype == DType::kFloat32 || dtype == DType::kFloat64 || IsHalf(dtype);
 }
 
 constexpr bool IsInteger(DType dtype) { return !IsFloat(dtype) && dtype != DType::kBool; }

@@ -35,7 +35,7 @@ Value BatchLoss(const Loss& loss, ValueSpan values) {
     return builder.Invalid("a loss needs floating-point numbers, but '", loss.tensor, "' is ",
                            Name(given.dtype()));
   }
-  const Value prediction = given.dtype() == DType::kFloat16 ? Cast(given, DType::kFloat32) : given;
+  const Value prediction = Widened(given);
   if (loss.kind == Loss::Kind::kTensor) {
     if (given.size() == 1) return Reshape(prediction, {});
     return builder.Invalid("the loss '", loss.tensor, "' must be a scalar, with one element, not ",

@@ -13,9 +13,7 @@
 namespace gradwire {
 
 // A weight is trained in float32 at least.
-constexpr DType TrainingDType(DType weight) {
-  return weight == DType::kFloat16 ? DType::kFloat32 : weight;
-}
+constexpr DType TrainingDType(DType weight) { return Widened(weight); }
 
 // What decides the step, with the types of a batch.
 struct StepSpec {

@@ -150,7 +150,7 @@ std::vector<Case> Cases() {
   }
   for (auto op = Op{}; IsElementwise(op); op = static_cast<Op>(static_cast<int>(op) + 1)) {
     const Domain domain = SignatureOf(op).domain;
-    if (domain == Domain::kAny || domain == Domain::kBools || IsComparison(op)) continue;
+    if ((domain != Domain::kFloats && domain != Domain::kNumbers) || IsComparison(op)) continue;
     std::vector<Dims> shapes = {{4, 3}, {3}, {4, 1}, {}, {4, 3}};
     shapes.resize(SignatureOf(op).operands);
     const bool positive = op == Op::kSqrt || op == Op::kLog || op == Op::kLog1p || op == Op::kPow ||

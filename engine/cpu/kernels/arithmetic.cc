@@ -34,6 +34,19 @@ template <AnyPack P> HWY_INLINE P SigmoidSlope(P y) { return y * (1 - y); }
 template <AnyPack P> HWY_INLINE P TanhSlope(P y) { return (1 - y) * (1 + y); }
 // clang-format on
 
+// From 2^kMantissaBits up, every number is an integer, so adding that much rounds a smaller one.
+template <AnyPack P>
+HWY_INLINE P Round(P x) {
+  constexpr double kWhole = P::kRounder / 1.5;
+  return Where(Magnitude(x) < kWhole, CopySign(Magnitude(x) + kWhole - kWhole, x), x);
+}
+
+template <AnyPack P>
+HWY_INLINE P RoundDown(P x) {
+  const P nearest = Round(x);
+  return Where(nearest > x, nearest - 1, nearest);
+}
+
 template <AnyPack P>
 HWY_INLINE P GeneralRelu(P x, P leak, P sub, P maxv) {
   return Min(LeakyRelu(x, leak) - sub, maxv);
@@ -60,6 +73,8 @@ ElementwiseKernel KernelOf(Op op) {
     case Op::kMin: return GW_PACK_KERNEL(Min, 4);
     case Op::kMax: return GW_PACK_KERNEL(Max, 4);
     case Op::kZeroMul: return GW_PACK_KERNEL(ZeroMul, 4);
+    case Op::kFloor: return GW_PACK_KERNEL(RoundDown, 2);
+    case Op::kRound: return GW_PACK_KERNEL(Round, 2);
     case Op::kSqrt: return GW_PACK_KERNEL(Sqrt, 4);
     case Op::kRelu: return GW_PACK_KERNEL(Relu, 4);
     case Op::kLeakyRelu: return GW_PACK_KERNEL(LeakyRelu, 4);

@@ -29,6 +29,11 @@ HWY_INLINE Bool IsNonzero(From x) {
   return x != 0;
 }
 
+template <auto kFromFloat>
+HWY_INLINE auto FromBFloat16(BFloat16 x) -> decltype(kFromFloat(0)) {
+  return kFromFloat(x);
+}
+
 template <typename T>
 HWY_INLINE T OnesIf(bool condition) {
   return static_cast<T>(-int64_t{condition});
@@ -46,17 +51,6 @@ HWY_INLINE To Saturate(From x) {
       static_cast<To>(std::bit_cast<From>(std::bit_cast<Bits<From>>(x) & inside));
   return static_cast<To>(truncated | (OnesIf<To>(x < kLowest) & Limits::min()) |
                          (OnesIf<To>(x >= kEnd) & Limits::max()));
-}
-
-// A float that rounds to the same float16 as `x` does. Rounding to nearest could land on a tie
-// that `x` was not on, so this rounds to odd: the last bit kept is set if any that follow it is.
-HWY_INLINE float RoundToOdd(double x) {
-  constexpr int kDroppedBits =
-      std::numeric_limits<double>::digits - std::numeric_limits<float>::digits;
-  constexpr uint64_t kDropped = (uint64_t{1} << kDroppedBits) - 1;
-  const auto bits = std::bit_cast<uint64_t>(x);
-  return static_cast<float>(
-      std::bit_cast<double>((bits | ((bits & kDropped) + kDropped)) & ~kDropped));
 }
 
 // Highway's emulation on other targets neither rounds nor keeps infinities, but the compiler's
@@ -134,9 +128,11 @@ using Stored = std::conditional_t<std::is_same_v<T, bool>, Bool, T>;
 // The function that casts one element, between any types but float16.
 template <typename From, typename To>
 consteval auto Converter() {
-  if constexpr (std::is_same_v<To, bool>) {
+  if constexpr (std::is_same_v<From, BFloat16>) {
+    return FromBFloat16<Converter<float, To>()>;
+  } else if constexpr (std::is_same_v<To, bool>) {
     return IsNonzero<From>;
-  } else if constexpr (std::is_floating_point_v<To>) {
+  } else if constexpr (IsFloat(DTypeOf<To>())) {
     return Convert<From, To>;
   } else if constexpr (std::is_floating_point_v<From>) {
     return Saturate<From, To>;

@@ -1,5 +1,6 @@
-// Kernels for comparisons, Select, logic and integer arithmetic.
+// Kernels for comparisons, Select, logic, remainders and integer arithmetic.
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <type_traits>
@@ -28,8 +29,10 @@ template <typename T> HWY_INLINE Bool Less(T a, T b) { return a < b; }
 template <typename T> HWY_INLINE Bool LessEqual(T a, T b) { return a <= b; }
 
 HWY_INLINE Bool Not(Bool a) { return a ^ 1; }
-HWY_INLINE Bool And(Bool a, Bool b) { return a & b; }
-HWY_INLINE Bool Or(Bool a, Bool b) { return a | b; }
+template <typename T> HWY_INLINE T Invert(T a) { return static_cast<T>(~a); }
+template <typename T> HWY_INLINE T And(T a, T b) { return a & b; }
+template <typename T> HWY_INLINE T Or(T a, T b) { return a | b; }
+template <typename T> HWY_INLINE T Xor(T a, T b) { return a ^ b; }
 
 template <typename T> HWY_INLINE T Neg(T a) { return static_cast<T>(-static_cast<Wrapping<T>>(a)); }
 template <typename T> HWY_INLINE T Abs(T a) { return a > 0 || std::is_unsigned_v<T> ? a : Neg(a); }
@@ -50,14 +53,46 @@ HWY_INLINE std::optional<T> Div(T a, T b) {
   return static_cast<T>(a / b);
 }
 
+template <typename T>
+HWY_INLINE std::optional<T> Rem(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::fmod(a, b);
+  } else {
+    const std::optional<T> quotient = Div(a, b);
+    return quotient ? std::optional(static_cast<T>(Sub<Bits<T>>(a, Mul<Bits<T>>(*quotient, b))))
+                    : std::nullopt;
+  }
+}
+
+template <typename T>
+HWY_INLINE T ShiftLeft(T a, T count) {
+  return count < 8 * sizeof(T) ? static_cast<T>(Wrapping<T>{a} << count) : 0;
+}
+
+template <typename T>
+HWY_INLINE T ShiftRight(T a, T count) {
+  constexpr int kLast = 8 * sizeof(T) - 1;
+  return static_cast<T>(static_cast<Bits<T>>(count) <= kLast ? a >> count : a >> kLast >> 1);
+}
+
+// Output number `counter` of Steele, Lea and Flood's SplitMix64, seeded with `key`.
+template <typename T>
+HWY_INLINE T Hash(T key, T counter) {
+  uint64_t z = key + (uint64_t{counter} + 1) * 0x9e3779b97f4a7c15;
+  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
+  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
+  return static_cast<T>(z ^ (z >> 31));
+}
+
 ElementwiseKernel BoolKernel(Op op) {
   // clang-format off
   switch (op) {
     case Op::kSelect: return kElementKernel<Select<Bool>>;
     case Op::kEqual: return kElementKernel<Equal<Bool>>;
     case Op::kNot: return kElementKernel<Not>;
-    case Op::kAnd: return kElementKernel<And>;
-    case Op::kOr: return kElementKernel<Or>;
+    case Op::kAnd: return kElementKernel<And<Bool>>;
+    case Op::kOr: return kElementKernel<Or<Bool>>;
+    case Op::kXor: return kElementKernel<Xor<Bool>>;
     default: return nullptr;
   }
   // clang-format on
@@ -67,6 +102,13 @@ template <typename T>
 ElementwiseKernel IntegerKernel(Op op) {
   // clang-format off
   switch (op) {
+    case Op::kNot: return kElementKernel<Invert<Bits<T>>>;
+    case Op::kAnd: return kElementKernel<And<Bits<T>>>;
+    case Op::kOr: return kElementKernel<Or<Bits<T>>>;
+    case Op::kXor: return kElementKernel<Xor<Bits<T>>>;
+    case Op::kShiftLeft: return kElementKernel<ShiftLeft<Bits<T>>>;
+    case Op::kShiftRight: return kElementKernel<ShiftRight<T>>;
+    case Op::kHash: return kElementKernel<Hash<Bits<T>>>;
     case Op::kNeg: return kElementKernel<Neg<Bits<T>>>;
     case Op::kAbs: return kElementKernel<Abs<T>>;
     case Op::kSign: return kElementKernel<Sign<T>>;
@@ -89,6 +131,7 @@ ElementwiseKernel NumberKernel(Op op) {
     case Op::kEqual: return kElementKernel<Equal<T>>;
     case Op::kLess: return kElementKernel<Less<T>>;
     case Op::kLessEqual: return kElementKernel<LessEqual<T>>;
+    case Op::kRem: return kElementKernel<Rem<T>>;
     default: break;
   }
   // clang-format on
@@ -100,7 +143,7 @@ ElementwiseKernel DiscreteKernel(Op op, DType dtype) {
   return VisitDType(dtype, [op]<typename T>() -> ElementwiseKernel {
     if constexpr (std::is_same_v<T, bool>) {
       return BoolKernel(op);
-    } else if constexpr (std::is_same_v<T, Float16>) {
+    } else if constexpr (IsHalf(DTypeOf<T>())) {
       return nullptr;
     } else {
       return NumberKernel<T>(op);

@@ -10,16 +10,14 @@ Value Swapped(const NodeInputs& in) {
   return Apply(kOp, {in[1], in[0]});
 }
 
-Value LowerXor(const NodeInputs& in) { return Equal(Apply(Op::kNot, {in[0]}), in[1]); }
-
-Value LowerIsNaN(const NodeInputs& in) { return Apply(Op::kNot, {Equal(in[0], in[0])}); }
+Value LowerIsNaN(const NodeInputs& in) { return IsNaN(in[0]); }
 
 Lowering ReadIsInf(NodeReader& node) {
   const bool negative = node.Flag("detect_negative", true);
   const bool positive = node.Flag("detect_positive", true);
   return [=](const NodeInputs& in) {
     const Value x = in[0];
-    if (negative && positive) return Equal(Apply(Op::kAbs, {x}), kInfinity);
+    if (negative && positive) return Equal(Abs(x), kInfinity);
     if (negative || positive) return Equal(x, negative ? -kInfinity : kInfinity);
     return Full(in.builder, {DType::kBool, x.shape()}, 0);
   };
@@ -38,13 +36,13 @@ std::vector<Operator> LogicOperators() {
       Comparison("GreaterOrEqual", Plain<Swapped<Op::kLessEqual>>),
       Comparison("Less", Plain<Primitive<Op::kLess>>),
       Comparison("LessOrEqual", Plain<Primitive<Op::kLessEqual>>),
-      {.name = "And", .read = Plain<Primitive<Op::kAnd>>, .inputs = {2}},
+      {.name = "And", .read = Plain<Primitive<Op::kAnd>>, .inputs = {2}, .takes = Takes::kBools},
       {.name = "IsInf", .read = ReadIsInf, .takes = Takes::kFloats, .fixed_inputs = {0}},
       {.name = "IsNaN", .read = Plain<LowerIsNaN>, .takes = Takes::kFloats, .fixed_inputs = {0}},
-      {.name = "Not", .read = Plain<Primitive<Op::kNot>>},
-      {.name = "Or", .read = Plain<Primitive<Op::kOr>>, .inputs = {2}},
+      {.name = "Not", .read = Plain<Primitive<Op::kNot>>, .takes = Takes::kBools},
+      {.name = "Or", .read = Plain<Primitive<Op::kOr>>, .inputs = {2}, .takes = Takes::kBools},
       {.name = "Where", .read = Plain<Primitive<Op::kSelect>>, .inputs = {3}},
-      {.name = "Xor", .read = Plain<LowerXor>, .inputs = {2}},
+      {.name = "Xor", .read = Plain<Primitive<Op::kXor>>, .inputs = {2}, .takes = Takes::kBools},
   };
 }
 

@@ -50,8 +50,9 @@ TEST_P(AccuracyTest, FunctionsOfOneOperandKeepTheirBounds) {
   for (const DType dtype : kFloats) {
     const std::vector<Real> x = Sweep(dtype);
     for (const Op op :
-         {Op::kExp, Op::kLog, Op::kLog1p, Op::kErf, Op::kSin, Op::kCos, Op::kSigmoid, Op::kTanh,
-          Op::kSoftplus, Op::kGelu, Op::kGeluSlope, Op::kGeluTanh, Op::kGeluTanhSlope}) {
+         {Op::kExp, Op::kExpm1, Op::kAtan, Op::kFloor, Op::kRound, Op::kLog, Op::kLog1p, Op::kErf,
+          Op::kSin, Op::kCos, Op::kSigmoid, Op::kTanh, Op::kSoftplus, Op::kGelu, Op::kGeluSlope,
+          Op::kGeluTanh, Op::kGeluTanhSlope}) {
       OpSubject(op, dtype).RunAndCheck({x});
     }
   }

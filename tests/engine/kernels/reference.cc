@@ -66,6 +66,11 @@ Expected FloatReference(Op op, std::span<const Real> operands) {
     case Op::kMin: return {Min(a, b)};
     case Op::kMax: return {-Min(-a, -b)};
     case Op::kZeroMul: return {a == 0 || b == 0 ? 0 : a * b};
+    case Op::kRem: return {std::fmod(a, b)};
+    case Op::kFloor: return {std::floor(a)};
+    case Op::kRound: return {std::nearbyint(a)};
+    case Op::kExpm1: return within(4, std::expm1(x));
+    case Op::kAtan: return within(4, std::atan(x));
     case Op::kPow: return within(1, std::pow(x, Real{b}));
     case Op::kSqrt: return {std::sqrt(a)};
     case Op::kExp: return within(4, std::exp(x));
@@ -109,14 +114,31 @@ Real Wrapped(DType dtype, __uint128_t value) {
   return ReadElement(dtype, reinterpret_cast<const std::byte*>(&value));
 }
 
+uint64_t SplitMix64(uint64_t seed, uint64_t skipped) {
+  uint64_t z = seed + (skipped + 1) * 0x9e3779b97f4a7c15;
+  for (const auto& [shift, factor] :
+       {std::pair<int, uint64_t>(30, 0xbf58476d1ce4e5b9), {27, 0x94d049bb133111eb}, {31, 1}}) {
+    z = (z ^ (z >> shift)) * factor;
+  }
+  return z;
+}
+
 Real IntegerReference(Op op, DType dtype, std::span<const Real> operands) {
   const auto a = static_cast<__int128_t>(operands.front());
   const auto b = static_cast<__int128_t>(operands.back());
+  const int bits = 8 * static_cast<int>(SizeOf(dtype));
+  const int count = b >= 0 && b < bits ? static_cast<int>(b) : bits;
+  const uint64_t mask = ~uint64_t{0} >> (64 - bits);
   // clang-format off
   switch (op) {
-    case Op::kNot: return a == 0;
-    case Op::kAnd: return a != 0 && b != 0;
-    case Op::kOr: return a != 0 || b != 0;
+    case Op::kNot: return dtype == DType::kBool ? a == 0 : Wrapped(dtype, ~a);
+    case Op::kAnd: return Wrapped(dtype, a & b);
+    case Op::kOr: return Wrapped(dtype, a | b);
+    case Op::kXor: return Wrapped(dtype, a ^ b);
+    case Op::kShiftLeft: return Wrapped(dtype, static_cast<__uint128_t>(a) << count);
+    case Op::kShiftRight: return Wrapped(dtype, a >> count);
+    case Op::kHash: return Wrapped(dtype, SplitMix64(a & mask, b & mask));
+    case Op::kRem: return Wrapped(dtype, a % b);
     case Op::kNeg: return Wrapped(dtype, -a);
     case Op::kAbs: return Wrapped(dtype, a < 0 ? -a : a);
     case Op::kSign: return Wrapped(dtype, std::clamp<__int128_t>(a, -1, 1));
@@ -151,9 +173,11 @@ Real CastReference(DType from, DType to, Real x) {
 }
 
 bool IsInDomain(DType dtype, Domain domain) {
-  if (dtype == DType::kFloat16) return false;
+  if (IsHalf(dtype)) return false;
   if (domain == Domain::kFloats) return IsFloat(dtype);
-  return domain == Domain::kAny || (domain == Domain::kBools) == (dtype == DType::kBool);
+  if (domain == Domain::kIntegers) return IsInteger(dtype);
+  if (domain == Domain::kBits) return !IsFloat(dtype);
+  return domain == Domain::kAny || dtype != DType::kBool;
 }
 
 #define GRADWIRE_OP_NAME(name, ...) #name,

@@ -29,7 +29,8 @@ std::vector<std::vector<Real>> Combinations(const Subject& subject) {
   for (const DType dtype : dtypes) {
     choices.push_back(dtypes.size() <= 3 ? SpecialValues(dtype)
                                          : std::vector<Real>{0, 1, -2.5, kInfinity, kNan});
-    if (IsInteger(dtype) && choices.size() == 2 && subject.name.ends_with("Div"))
+    if (IsInteger(dtype) && choices.size() == 2 &&
+        (subject.name.ends_with("Div") || subject.name.ends_with("Rem")))
       std::erase(choices.back(), 0);
     count *= choices.back().size();
   }

@@ -17,6 +17,7 @@ struct FloatFormat {
 
 FloatFormat FormatOf(DType dtype) {
   if (dtype == DType::kFloat16) return {11, -14};
+  if (dtype == DType::kBFloat16) return {8, -126};
   return dtype == DType::kFloat32 ? FloatFormat{24, -126} : FloatFormat{53, -1022};
 }
 

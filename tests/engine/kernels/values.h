@@ -12,10 +12,10 @@ namespace gradwire::cpu {
 
 using Real = long double;
 
-inline constexpr DType kAllDTypes[] = {DType::kFloat32, DType::kFloat64, DType::kFloat16,
-                                       DType::kInt8,    DType::kInt16,   DType::kInt32,
-                                       DType::kInt64,   DType::kUint8,   DType::kUint16,
-                                       DType::kUint32,  DType::kUint64,  DType::kBool};
+inline constexpr DType kAllDTypes[] = {
+    DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16, DType::kInt8,
+    DType::kInt16,   DType::kInt32,   DType::kInt64,   DType::kUint8,    DType::kUint16,
+    DType::kUint32,  DType::kUint64,  DType::kBool};
 
 Real ReadElement(DType dtype, const std::byte* from);
 // Rounds to a float dtype. Any other must be able to hold `value`.
