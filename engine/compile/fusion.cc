@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/compile/layer_passes.h"
+
 namespace gradwire {
 namespace {
 
@@ -47,6 +49,11 @@ bool IsScalarWork(const Program& program, const Instruction& instruction) {
     default:
       return IsChainLink(instruction.op);
   }
+}
+
+bool TakesEpilogue(const Instruction& anchor) {
+  return anchor.op == Op::kMatMul || anchor.op == Op::kConv || anchor.op == Op::kConvInputAdjoint ||
+         LayerTakesEpilogue(anchor);
 }
 
 // Puts off each chain link until its first use. A slope then joins the backward product that needs
@@ -124,7 +131,7 @@ class Fuser {
         AbsorbNeighbours(id);
       } else {
         draft.anchor = id;
-        draft.open = instruction.op == Op::kMatMul;
+        draft.open = TakesEpilogue(instruction);
       }
     }
     for (const ValueId operand : instruction.operands) {

@@ -143,8 +143,7 @@ Value TransposedConvolution(Value y, Value weights, const Window& window) {
   TensorType type{y.dtype(), {y.shape()[0]}};
   for (int i = 0; i < window.rank(); ++i) {
     const WindowAxis& axis = window.axes[i];
-    const int64_t length =
-        (y.shape()[i + 2] - 1) * axis.stride + axis.extent() - axis.pad_before - axis.pad_after;
+    const int64_t length = axis.Length(y.shape()[i + 2]);
     if (length < 0) return builder.Invalid("the padding leaves an axis of size ", length);
     CheckOverhang(builder, axis, type.shape.emplace_back(length));
   }

@@ -24,6 +24,10 @@ struct WindowAxis {
   int64_t Places(int64_t length) const {
     return (length + pad_before + pad_after - extent()) / stride + 1;
   }
+  // The least length along which it takes this many places.
+  int64_t Length(int64_t places) const {
+    return (places - 1) * stride + extent() - pad_before - pad_after;
+  }
 };
 
 struct Window {

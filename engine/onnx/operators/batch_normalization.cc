@@ -1,8 +1,66 @@
+// BatchNormalization. It is spelled out, since chains and the sums in them are fused anyway.
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
+#include "engine/onnx/operators/window_attributes.h"
 
 namespace gradwire {
+namespace {
 
-std::vector<Operator> BatchNormalizationOperators() { return {}; }
+constexpr int64_t kTrainingModeSince = 14;  // Before that, asking for the statistics chose it.
+
+Lowering ReadBatchNormalization(NodeReader& node) {
+  const double epsilon = node.Float("epsilon", 1e-5F);
+  const double momentum = node.Float("momentum", 0.9F);
+  const bool has_mode = node.opset() >= kTrainingModeSince;
+  const bool training = has_mode ? node.Flag("training_mode", false) : node.output_count() > 1;
+  if (has_mode && node.output_count() > (training ? 3 : 1)) {
+    node.Invalid("there is one output, or up to three in training mode, not ", node.output_count());
+  }
+  return [=](const NodeInputs& in) -> Lowered {
+    if (in[0].rank() == 0) return in.builder.Invalid("the input must have a batch axis");
+    const Value image = in[0].rank() == 1 ? AsMatrix(in[0], 1) : in[0];
+    const Value x = Widened(ChannelsLast(image));
+    const int64_t channels = image.shape()[1];
+    const auto input = [&](const char* name, size_t position) {
+      return Cast(PerChannel(name, in[position], channels), x.dtype());
+    };
+    const Value scale = input("the scale", 1);
+    const Value bias = input("the bias", 2);
+    const Value old_mean = input("the mean", 3);
+    const Value old_variance = input("the variance", 4);
+    if (!in.builder.ok()) return x;
+
+    Dims others = AllAxes(x);
+    others.pop_back();
+    const auto average = [&](Value terms) { return Reshape(Mean(terms, others), {channels}); };
+    const Value mean = training ? average(x) : old_mean;
+    const Value centred = x - mean;
+    const Value variance = training ? average(centred * centred) : old_variance;
+    const Value y = centred * (scale / Sqrt(variance + epsilon)) + bias;
+    Values outputs = {Reshape(ChannelsFirst(Cast(y, image.dtype())), in[0].shape())};
+    if (!training) return outputs;
+    for (const Value statistic :
+         {old_mean * momentum + mean * (1 - momentum),
+          old_variance * momentum + variance * (1 - momentum), mean, variance}) {
+      outputs.push_back(Cast(statistic, in[3].dtype()));
+    }
+    return outputs;
+  };
+}
+
+}  // namespace
+
+std::vector<Operator> BatchNormalizationOperators() {
+  return {
+      {.name = "BatchNormalization",
+       .read = ReadBatchNormalization,
+       .inputs = {5},
+       .outputs = {1, 5},
+       .takes = Takes::kFloats,
+       .weight_inputs = {1, 2},
+       .fixed_inputs = {3, 4},
+       .note = "In training mode, the running statistics are outputs: Train does not store them."},
+  };
+}
 
 }  // namespace gradwire

@@ -1,0 +1,105 @@
+#include "engine/cpu/convolution_weights.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace gradwire::cpu {
+namespace {
+
+constexpr int64_t kPanelBytes = 256;  // The widest tile of sums on any target.
+constexpr int64_t kMaxBlockBytes = int64_t{160} << 10;
+
+// One number for two sizes whose product is a size too, and another for every other pair.
+int64_t Paired(int64_t a, int64_t b) {
+  const int64_t bits = std::bit_width(static_cast<uint64_t>(b));
+  return ((a << bits) + b) * 64 + bits;
+}
+
+}  // namespace
+
+WeightBlocks::WeightBlocks(const TensorType& weights, int64_t groups, bool adjoint)
+    : kernels_(FindWindowKernels(weights.dtype)),
+      element_(SizeOf(weights.dtype)),
+      taps_(Product(DimSpan(weights.shape).subspan(2))),
+      depthwise_(weights.shape[0] == groups && weights.shape[1] == 1),
+      adjoint_(adjoint && !depthwise_),
+      groups_(depthwise_ ? 1 : groups),
+      depth_(weights.shape[1]),
+      columns_(weights.shape[0] / groups_),
+      depth_stride_(taps_),
+      column_stride_(depth_ * taps_) {
+  if (adjoint_) {
+    std::swap(depth_, columns_);
+    std::swap(depth_stride_, column_stride_);
+  }
+  width_ = std::min(kPanelBytes / element_, RoundUp(columns_, kernels_.lanes));
+  group_panels_ = CeilDiv(columns_, width_);
+  const int64_t limit = std::max<int64_t>(kMaxBlockBytes / (taps_ * width_ * element_), 1);
+  // Whole cache lines of the image, where there is room.
+  const int64_t unit = std::min(kCacheLine / element_, limit);
+  slab_depth_ = std::min(RoundUp(CeilDiv(depth_, CeilDiv(depth_, limit)), unit), depth_);
+  slabs_ = CeilDiv(depth_, slab_depth_);
+}
+
+double WeightBlocks::Nanoseconds(int64_t pixels) const {
+  const double bytes_per_nanosecond = depthwise_ ? 60 : 180;  // Multiplied and added.
+  return static_cast<double>(pixels) * static_cast<double>(bytes()) / bytes_per_nanosecond;
+}
+
+WeightBlocks::Block WeightBlocks::At(int64_t index) const {
+  const int64_t panel = index / slabs_;
+  const int64_t group = panel / group_panels_;
+  const int64_t column = panel % group_panels_ * width_;
+  const int64_t channel = index % slabs_ * slab_depth_;
+  const int64_t plain =
+      group * columns_ * depth_ * taps_ + column * column_stride_ + channel * depth_stride_;
+  return {.first_column = group * columns_ + column,
+          .first_read = depthwise_ ? column : group * depth_ + channel,
+          .columns = std::min(width_, columns_ - column),
+          .depth = std::min(slab_depth_, depth_ - channel),
+          .packed_offset = (panel * depth_ + channel) * taps_ * width_ * element_,
+          .plain_offset = plain * element_};
+}
+
+Lattice WeightBlocks::Terms(const Box& box, const Block& block, int64_t image_channels) const {
+  Lattice terms = box.taps.Scaled(image_channels, block.depth * width_);
+  terms.origin.first += block.first_read;
+  terms.Append({block.depth, {1, width_}});
+  return terms;
+}
+
+StridedBlock WeightBlocks::PlainTap(const Block& block, const std::byte* plain, int64_t tap) const {
+  return {const_cast<std::byte*>(plain) + block.plain_offset + tap * element_, depth_stride_,
+          column_stride_};
+}
+
+StridedBlock WeightBlocks::PackedTap(const Block& block, const std::byte* packed,
+                                     int64_t tap) const {
+  const int64_t offset = block.packed_offset + tap * block.depth * width_ * element_;
+  return {const_cast<std::byte*>(packed) + offset, width_, 1};
+}
+
+void WeightBlocks::Pack(const Block& block, const std::byte* plain, std::byte* packed) const {
+  if (block.columns < width_) std::memset(packed + block.packed_offset, 0, BytesOf(block));
+  for (int64_t tap = 0; tap < taps_; ++tap) {
+    StridedCopy(element_, PlainTap(block, plain, tap), PackedTap(block, packed, tap), block.depth,
+                block.columns);
+  }
+}
+
+void WeightBlocks::Unpack(const Block& block, const std::byte* packed, std::byte* plain) const {
+  const auto transposed = [](StridedBlock view) {
+    return StridedBlock{view.data, view.column_stride, view.row_stride};
+  };
+  for (int64_t tap = 0; tap < taps_; ++tap) {
+    StridedCopy(element_, transposed(PackedTap(block, packed, tap)),
+                transposed(PlainTap(block, plain, tap)), block.columns, block.depth);
+  }
+}
+
+Buffer::Recipe WeightBlocks::RecipeFor(const std::byte* plain) const {
+  return {&kernels_, plain, Paired(depth_, taps_), Paired(groups_, columns_) * (adjoint_ ? -1 : 1)};
+}
+
+}  // namespace gradwire::cpu
