@@ -61,8 +61,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.option_defaults()->group("Limits");
   AddSize(app, "--max-message-bytes", limits.max_message_bytes,
           "One request, or one reply of Evaluate or Gradient", kProtobufMaxBytes);
-  AddSize(app, "--max-model-bytes", limits.max_model_bytes, "One uploaded model",
-          kProtobufMaxBytes);
+  AddSize(app, "--max-model-bytes", limits.max_model_bytes,
+          "One uploaded model, with its external data");
   AddSize(app, "--max-train-data-bytes", limits.max_train_data_bytes,
           "The chunks that one StreamTrain gathers");
   AddSize(app, "--max-call-bytes", limits.max_call_bytes,

@@ -21,33 +21,63 @@ ModelFile WithAllNodes(ModelFile file, const OnnxGraph& graph) {
   return file;
 }
 
-absl::StatusOr<Model> MakeModel(ModelFile file) {
+absl::Status RestoreAndRecord(ModelFile& file, ModelSource& source) {
+  const size_t initializers = file.initializers.size();
+  absl::flat_hash_map<std::string, Strings> inputs;
+  for (const OnnxNode& node : file.nodes) {
+    if (!node.outputs.empty()) inputs[node.outputs[0]] = node.inputs;
+  }
   GW_RETURN_IF_ERROR(RestoreMergedInitializers(file));
+  source.restored.assign(file.initializers.begin() + static_cast<ptrdiff_t>(initializers),
+                         file.initializers.end());
+  for (const OnnxNode& node : file.nodes) {
+    if (node.outputs.empty() || node.outputs[0].empty()) continue;
+    if (inputs[node.outputs[0]] == node.inputs) continue;
+    source.rewired[node.outputs[0]] = node.inputs;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> MakeModel(ModelFile file, ModelSource& source, const std::stop_token& stop) {
+  GW_RETURN_IF_ERROR(RestoreAndRecord(file, source));
   UniqueNames names;
   ExpansionBudget budget;
   GW_ASSIGN_OR_RETURN(OnnxGraph flat, Flatten(file, names, budget));
+  GW_RETURN_IF_ERROR(CheckNotStopped(stop));
   GW_RETURN_IF_ERROR(ExpandOperators(flat, names, budget));
   GW_RETURN_IF_ERROR(RewriteScans(flat, names, budget));
   GW_RETURN_IF_ERROR(RewriteSparseTensors(flat, names));
   GW_RETURN_IF_ERROR(RewriteRunTimeSlices(flat, names));
+  GW_RETURN_IF_ERROR(CheckNotStopped(stop));
   GraphDefinition graph{.inputs = flat.inputs, .outputs = flat.outputs};
-  Model model{.weights = AddInitializers(WithAllNodes(std::move(file), flat), graph)};
+  source.weights = AddInitializers(WithAllNodes(std::move(file), flat), graph);
   GW_ASSIGN_OR_RETURN(graph.nodes, AssembleNodes(flat, graph.constants, budget));
+  GW_RETURN_IF_ERROR(CheckNotStopped(stop));
+  Model model{.weights = source.weights};
   GW_ASSIGN_OR_RETURN(model.graph, Graph::Create(std::move(graph)));
   return model;
 }
 
-absl::StatusOr<Model> Import(absl::StatusOr<ModelFile> (*parse)(absl::string_view),
-                             absl::string_view source) try {
-  GW_ASSIGN_OR_RETURN(ModelFile file, parse(source));
-  return MakeModel(std::move(file));
-} catch (const std::bad_alloc&) {
-  return absl::ResourceExhaustedError("there is not enough memory to read the model");
+absl::StatusOr<Model> ModelOf(const Upload& upload) {
+  GW_ASSIGN_OR_RETURN(ImportedModel imported, Import(upload));
+  return std::move(imported.model);
 }
 
 }  // namespace
 
-absl::StatusOr<Model> ImportOnnx(absl::string_view bytes) { return Import(ParseBinary, bytes); }
-absl::StatusOr<Model> ImportOnnxText(absl::string_view text) { return Import(ParseText, text); }
+absl::StatusOr<ImportedModel> Import(const Upload& upload) try {
+  const auto source = std::make_shared<ModelSource>();
+  GW_ASSIGN_OR_RETURN(ModelFile file, (upload.is_text ? ParseText : ParseBinary)(upload, *source));
+  GW_ASSIGN_OR_RETURN(Model model, MakeModel(std::move(file), *source, upload.stop));
+  return ImportedModel{std::move(model), source};
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("there is not enough memory to read the model");
+}
+
+absl::StatusOr<Model> ImportOnnx(absl::string_view bytes) { return ModelOf({.content = bytes}); }
+
+absl::StatusOr<Model> ImportOnnxText(absl::string_view text) {
+  return ModelOf({.content = text, .is_text = true});
+}
 
 }  // namespace gradwire

@@ -41,10 +41,11 @@ TapeStore::TapeStore(int64_t max_bytes, Metrics& metrics, std::function<Clock::t
       expirer_([this](const std::stop_token& stop) { Expire(stop); }) {}
 
 absl::StatusOr<std::string> TapeStore::Keep(std::shared_ptr<KeptTape> tape, std::string graph,
-                                            VersionPtr version, Clock::duration ttl) {
+                                            VersionPtr version, Clock::duration ttl,
+                                            std::optional<int64_t> gradient_elements) {
   GW_ASSIGN_OR_RETURN(std::string handle, NewHandle());
   const auto entry = std::make_shared<Entry>();
-  entry->origin = {std::move(graph), std::move(version), tape->value_type()};
+  entry->origin = {std::move(graph), std::move(version), tape->value_type(), gradient_elements};
   entry->bytes = tape->bytes() + kOverheadBytes;
   entry->tape = std::move(tape);
   entry->ttl = ttl;

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <stop_token>
 #include <string>
@@ -35,6 +36,7 @@ class TapeStore {
     std::string graph;
     VersionPtr version;  // Pinned for as long as the tape lasts.
     TensorType value_type;
+    std::optional<int64_t> gradient_elements;  // For one cotangent, at most, if that is known.
   };
 
   TapeStore(int64_t max_bytes, Metrics& metrics,
@@ -42,7 +44,8 @@ class TapeStore {
 
   // Returns the handle. The tape is freed once it has gone unused for `ttl`.
   absl::StatusOr<std::string> Keep(std::shared_ptr<KeptTape> tape, std::string graph,
-                                   VersionPtr version, Clock::duration ttl);
+                                   VersionPtr version, Clock::duration ttl,
+                                   std::optional<int64_t> gradient_elements = {});
 
   // These three fail with NOT_FOUND if the tape is gone.
   absl::StatusOr<Origin> Find(const std::string& handle) const;

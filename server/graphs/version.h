@@ -12,16 +12,24 @@
 #include "engine/graph/graph.h"
 #include "server/graphs/turn_queue.h"
 
+namespace gradwire {
+struct ModelSource;
+}
+
 namespace gradwire::server {
 
 // Shared by an uploaded version and all that are trained from it, which have one Graph.
 class Lineage {
  public:
   // `release` runs once the last of those versions is gone, when no call can be using the graph.
-  explicit Lineage(std::function<void()> release) : release_(std::move(release)) {}
+  Lineage(std::shared_ptr<const ModelSource> source, std::function<void()> release)
+      : source_(std::move(source)), release_(std::move(release)) {}
   Lineage(const Lineage&) = delete;
   Lineage& operator=(const Lineage&) = delete;
   ~Lineage() { release_(); }
+
+  // What an export needs of the uploaded file.
+  const ModelSource& source() const { return *source_; }
 
   // Held by whoever is training the next version.
   TurnQueue& turns() { return turns_; }
@@ -31,6 +39,7 @@ class Lineage {
   std::stop_token ended() const { return end_.get_token(); }
 
  private:
+  std::shared_ptr<const ModelSource> source_;
   std::function<void()> release_;
   TurnQueue turns_;
   std::stop_source end_;

@@ -19,7 +19,7 @@ inline constexpr int64_t kProtobufMaxBytes = std::numeric_limits<int32_t>::max()
 // The Limits message of gradwire.proto says what each one covers.
 struct Limits {
   int64_t max_message_bytes = kProtobufMaxBytes;
-  int64_t max_model_bytes = kProtobufMaxBytes;
+  int64_t max_model_bytes = int64_t{32} << 30;
   int64_t max_train_data_bytes = int64_t{4} << 30;
   int64_t max_call_bytes = EngineOptions().max_call_bytes;
   int64_t max_calls = 1024;

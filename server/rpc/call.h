@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -33,9 +34,10 @@ class Call {
   absl::Status RequireWorker() const;
 
   // The request, or the next message of a stream. Null once the client has ended the stream; a
-  // stream that breaks off is an error instead.
+  // stream that breaks off is an error instead. `interrupt` ends the wait with CANCELLED, after
+  // which the handler must return.
   template <typename Message>
-  absl::StatusOr<std::shared_ptr<const Message>> Read();
+  absl::StatusOr<std::shared_ptr<const Message>> Read(const std::stop_token& interrupt = {});
   // The size on the wire of the message last read.
   int64_t read_size() const { return read_size_; }
 
@@ -70,8 +72,8 @@ class Call {
 
  private:
   // Returns the message's size on the wire, or nothing at the end of a stream.
-  virtual absl::StatusOr<std::optional<int64_t>> ReadInto(
-      google::protobuf::MessageLite& message) = 0;
+  virtual absl::StatusOr<std::optional<int64_t>> ReadInto(google::protobuf::MessageLite& message,
+                                                          const std::stop_token& interrupt) = 0;
 
   const Backend& backend_;
   const Method& method_;
@@ -84,7 +86,7 @@ class Call {
 };
 
 template <typename Message>
-absl::StatusOr<std::shared_ptr<const Message>> Call::Read() {
+absl::StatusOr<std::shared_ptr<const Message>> Call::Read(const std::stop_token& interrupt) {
   // One allocation holds the whole of a small message.
   struct Storage {
     alignas(std::max_align_t) char first_block[896];
@@ -92,7 +94,7 @@ absl::StatusOr<std::shared_ptr<const Message>> Call::Read() {
   };
   const auto storage = std::make_shared<Storage>();
   auto* message = google::protobuf::Arena::CreateMessage<Message>(&storage->arena);
-  GW_ASSIGN_OR_RETURN(const std::optional<int64_t> size, ReadInto(*message));
+  GW_ASSIGN_OR_RETURN(const std::optional<int64_t> size, ReadInto(*message, interrupt));
   if (!size) return nullptr;
   read_size_ = *size;
   return std::shared_ptr<const Message>(storage, message);

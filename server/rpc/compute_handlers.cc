@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <chrono>
+#include <optional>
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
+#include "server/rpc/gradient_request.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/tensor_decoder.h"
 
@@ -10,17 +11,21 @@ namespace gradwire::server {
 namespace {
 
 constexpr int64_t kDefaultTapeSeconds = 60;
+// A tensor's dtype and shape take no more of a reply than so many elements.
+constexpr int64_t kHeaderElements = 64;
 
-absl::InlinedVector<absl::string_view, 8> Views(
-    const google::protobuf::RepeatedPtrField<std::string>& names) {
-  return {names.begin(), names.end()};
-}
+// Writing more than these as plain numbers takes longer than handing the call to a worker.
+constexpr int64_t kMaxQuickNumbers = 1024;
 
 absl::Status AddTensors(const Call& call, int field, absl::Span<const NamedTensor> tensors,
                         v1::Encoding encoding, MessageWriter& response) {
   const int64_t max_bytes = call.backend().limits.max_message_bytes;
+  int64_t numbers = 0;
   for (const NamedTensor& tensor : tensors) {
-    GW_RETURN_IF_ERROR(response.AddTensor(field, tensor, encoding, max_bytes));
+    if (encoding == v1::NUMBERS && (numbers += tensor.tensor.size()) > kMaxQuickNumbers) {
+      GW_RETURN_IF_ERROR(call.RequireWorker());
+    }
+    GW_RETURN_IF_ERROR(response.AddTensor(field, tensor, encoding, max_bytes, call.options().stop));
   }
   return absl::OkStatus();
 }
@@ -52,43 +57,6 @@ absl::Status Reply(Call& call, const Version& version, const GradientResult& res
   return absl::OkStatus();
 }
 
-absl::StatusOr<GradientCall::Kind> DecodeKind(v1::GradientRequest::Kind kind) {
-  using Request = v1::GradientRequest;
-  using enum GradientCall::Kind;
-  switch (kind) {
-    case Request::KIND_UNSPECIFIED:
-    case Request::VJP:
-      return kVjp;
-    case Request::PER_EXAMPLE:
-      return kPerExample;
-    case Request::JVP:
-      return kJvp;
-    case Request::JACOBIAN:
-      return kJacobian;
-    case Request::HESSIAN:
-      return kHessian;
-    case Request::HVP:
-      return kHvp;
-    case Request::MIXED:
-      return kMixed;
-    default:
-      return InvalidArgument("there is no kind numbered ", kind);
-  }
-}
-
-absl::StatusOr<JacobianMode> DecodeMode(v1::GradientRequest::Mode mode) {
-  switch (mode) {
-    case v1::GradientRequest::MODE_UNSPECIFIED:
-      return JacobianMode::kAuto;
-    case v1::GradientRequest::FORWARD:
-      return JacobianMode::kForward;
-    case v1::GradientRequest::REVERSE:
-      return JacobianMode::kReverse;
-    default:
-      return InvalidArgument("mode must be FORWARD or REVERSE, not ", mode);
-  }
-}
-
 absl::StatusOr<TapeStore::Clock::duration> DecodeTtl(const v1::EvaluateRequest::KeepTape& keep,
                                                      int64_t max_seconds) {
   if (!keep.has_ttl()) return std::chrono::seconds(std::min(kDefaultTapeSeconds, max_seconds));
@@ -99,6 +67,34 @@ absl::StatusOr<TapeStore::Clock::duration> DecodeTtl(const v1::EvaluateRequest::
                            " seconds (--max-tape-seconds), not ", ttl.count());
   }
   return std::chrono::ceil<TapeStore::Clock::duration>(ttl);
+}
+
+// Of all the gradients on a tape together. Empty if one is for an inner tensor.
+std::optional<int64_t> CountGradientElements(const Model& model, const EvaluateCall& evaluate,
+                                             absl::Span<const absl::string_view> wrt) {
+  int64_t count = 0;
+  for (const absl::string_view name : wrt) {
+    const Graph::TensorInfo& info = model.graph->tensor(model.graph->Find(name));
+    const auto input = std::ranges::find(evaluate.inputs, name, &NamedTensor::name);
+    if (input != evaluate.inputs.end()) {
+      count += input->tensor.size();
+    } else if (info.kind == Graph::TensorInfo::Kind::kWeight) {
+      count += model.weights[info.index].size();
+    } else {
+      return std::nullopt;
+    }
+    count += kHeaderElements + std::ssize(name);
+  }
+  return count;
+}
+
+bool ReplySurelyFits(const TapeStore::Origin& origin, const Tensor& cotangent, int64_t max_bytes) {
+  if (!origin.gradient_elements) return false;
+  const bool is_many = cotangent && cotangent.rank() > origin.value_type.rank();
+  const double elements = static_cast<double>(*origin.gradient_elements) *
+                              static_cast<double>(is_many ? cotangent.shape()[0] + 1 : 1) +
+                          static_cast<double>(origin.value_type.size() + kHeaderElements);
+  return elements * sizeof(double) < static_cast<double>(max_bytes);
 }
 
 absl::Status EvaluateAndKeepTape(Call& call, const v1::EvaluateRequest& request,
@@ -112,8 +108,9 @@ absl::Status EvaluateAndKeepTape(Call& call, const v1::EvaluateRequest& request,
                       KeptTape::Record(backend.engine, version->model, evaluate, keep.of(),
                                        Views(keep.wrt()), call.options().stop));
   const std::vector<NamedTensor> outputs = tape->TakeOutputs();
+  const auto elements = CountGradientElements(version->model, evaluate, Views(keep.wrt()));
   GW_ASSIGN_OR_RETURN(const std::string handle,
-                      backend.tapes.Keep(std::move(tape), request.graph(), version, ttl));
+                      backend.tapes.Keep(std::move(tape), request.graph(), version, ttl, elements));
   const absl::Status replied = Reply(call, *version, outputs, handle, encoding);
   if (!replied.ok()) backend.tapes.Release(handle).IgnoreError();
   return replied;
@@ -156,10 +153,16 @@ absl::Status GradientOnTape(Call& call, const std::shared_ptr<const v1::Gradient
     GW_ASSIGN_OR_RETURN(cotangent, decoder.Cotangent(request->cotangent(), origin.value_type));
   }
   GW_ASSIGN_OR_RETURN(const v1::Encoding encoding, decoder.ReplyEncoding(request->encoding()));
-  GW_ASSIGN_OR_RETURN(const GradientResult result,
-                      call.backend().tapes.Backward(request->tape(), cotangent,
-                                                    request->release_tape(), call.options().stop));
-  return Reply(call, *origin.version, result, encoding);
+  // A pass that frees the tape as it goes cannot be asked for again, with a smaller reply.
+  const Backend& backend = call.backend();
+  const bool frees = request->release_tape() &&
+                     ReplySurelyFits(origin, cotangent, backend.limits.max_message_bytes);
+  GW_ASSIGN_OR_RETURN(
+      const GradientResult result,
+      backend.tapes.Backward(request->tape(), cotangent, frees, call.options().stop));
+  GW_RETURN_IF_ERROR(Reply(call, *origin.version, result, encoding));
+  if (request->release_tape() && !frees) backend.tapes.Release(request->tape()).IgnoreError();
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -187,19 +190,12 @@ absl::Status Gradient(Call& call) {
 
   GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(request->graph(), request->version()));
   TensorDecoder decoder(*version->model.graph, request);
-  GW_ASSIGN_OR_RETURN(const auto inputs, decoder.Inputs(request->inputs()));
-  GW_ASSIGN_OR_RETURN(const auto tangents, decoder.Tangents(request->tangents(), inputs));
-  const auto wrt = Views(request->wrt());
-  GradientCall gradient{.inputs = inputs, .of = request->of(), .wrt = wrt, .tangents = tangents};
-  GW_ASSIGN_OR_RETURN(gradient.kind, DecodeKind(request->kind()));
-  GW_ASSIGN_OR_RETURN(gradient.mode, DecodeMode(request->mode()));
-  if (request->has_cotangent()) {
-    GW_ASSIGN_OR_RETURN(gradient.cotangent, decoder.Cotangent(request->cotangent(), request->of()));
-  }
+  GW_ASSIGN_OR_RETURN(const auto gradient, DecodedGradient::Decode(*request, decoder));
   GW_ASSIGN_OR_RETURN(const v1::Encoding encoding, decoder.ReplyEncoding(request->encoding()));
 
-  GW_ASSIGN_OR_RETURN(const GradientResult result,
-                      call.backend().engine.Gradient(version->model, gradient, call.options()));
+  GW_ASSIGN_OR_RETURN(
+      const GradientResult result,
+      call.backend().engine.Gradient(version->model, gradient.call(), call.options()));
   return Reply(call, *version, result, encoding);
 }
 

@@ -8,10 +8,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "engine/graph/sparse.h"
-#include "engine/onnx/import.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/tensor_decoder.h"
 #include "server/rpc/text.h"
+#include "server/rpc/upload_reader.h"
 
 namespace gradwire::server {
 namespace {
@@ -77,33 +77,6 @@ v1::Graph Describe(const std::string& name, const Version& version,
   return message;
 }
 
-// Joins the pieces of `request` and of the rest of its stream, and imports them.
-absl::StatusOr<Model> ReadModel(Call& call, std::shared_ptr<const v1::PutGraphRequest> request) {
-  using Request = v1::PutGraphRequest;
-  const int64_t max_bytes = call.backend().limits.max_model_bytes;
-  const std::string name = request->graph();
-  Request::PieceCase kind = Request::PIECE_NOT_SET;
-  std::string model;
-  while (request != nullptr) {
-    if (!request->graph().empty() && request->graph() != name) {
-      return InvalidArgument("a later message names another graph, '", request->graph(), "'");
-    }
-    if (kind == Request::PIECE_NOT_SET) kind = request->piece_case();
-    if (request->piece_case() != kind && request->piece_case() != Request::PIECE_NOT_SET) {
-      return InvalidArgument("the model's pieces must be all `onnx` or all `text`");
-    }
-    const std::string& piece = kind == Request::kText ? request->text() : request->onnx();
-    if (std::ssize(model) + std::ssize(piece) > max_bytes) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the model has more than ", max_bytes, " bytes (--max-model-bytes)"));
-    }
-    model += piece;
-    GW_ASSIGN_OR_RETURN(request, call.Read<Request>());
-  }
-  if (model.empty()) return InvalidArgument("the model is empty: set `onnx` or `text`");
-  return kind == Request::kText ? ImportOnnxText(model) : ImportOnnx(model);
-}
-
 absl::Status WriteWeight(Call& call, const Version& version, int index, v1::Encoding encoding) {
   const NamedTensor weight{version.model.graph->weights()[index].name,
                            version.model.weights[index]};
@@ -131,10 +104,11 @@ absl::Status PutGraph(Call& call) {
   if (const absl::Status found = call.UseGraph(name).status(); absl::IsInvalidArgument(found)) {
     return found;
   }
-  GW_ASSIGN_OR_RETURN(Model model, ReadModel(call, std::move(request)));
-  if (call.options().stop.stop_requested()) return absl::CancelledError("cancelled while loading");
-  GW_ASSIGN_OR_RETURN(const VersionPtr version,
-                      call.backend().registry.Put(name, std::move(model)));
+  GW_ASSIGN_OR_RETURN(ImportedModel imported, ReadUpload(call, std::move(request)));
+  GW_RETURN_IF_ERROR(CheckNotStopped(call.options().stop));
+  GW_ASSIGN_OR_RETURN(
+      const VersionPtr version,
+      call.backend().registry.Put(name, std::move(imported.model), std::move(imported.source)));
 
   const absl::StatusOr<ServedGraph*> graph = call.UseGraph(name);  // Unless it is deleted already.
   call.Reply(Describe(name, *version, graph.ok() ? (*graph)->versions() : std::vector{version}));

@@ -23,6 +23,9 @@ absl::Status ListGraphs(Call& call);
 absl::Status DeleteGraph(Call& call);
 absl::Status ReadWeights(Call& call);
 
+// export_handler.cc
+absl::Status ExportGraph(Call& call);
+
 // server_handlers.cc
 absl::Status GetServerInfo(Call& call);
 absl::Status CheckHealth(Call& call);

@@ -2,7 +2,10 @@
 
 #include <google/protobuf/io/coded_stream.h>
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
+#include "engine/tensor/status.h"
 #include "server/rpc/numbers.h"
 #include "server/rpc/text.h"
 
@@ -11,6 +14,7 @@ namespace {
 
 // Below this, copying costs less than keeping track of another slice.
 constexpr int64_t kMinBorrowedBytes = 4096;
+constexpr int64_t kNumbersBetweenStops = 1 << 14;  // A few milliseconds of work.
 
 // What comes before the contents of a bytes or message field.
 std::string FieldHeader(int field, int64_t length) {
@@ -36,12 +40,13 @@ MessageWriter::MessageWriter(const google::protobuf::MessageLite& message)
 }
 
 absl::Status MessageWriter::AddTensor(int field, const NamedTensor& tensor, v1::Encoding encoding,
-                                      int64_t max_bytes) {
-  return AddPiece(field, tensor, 0, tensor.tensor.size(), encoding, max_bytes);
+                                      int64_t max_bytes, const std::stop_token& stop) {
+  return AddPiece(field, tensor, 0, tensor.tensor.size(), encoding, max_bytes, stop);
 }
 
 absl::Status MessageWriter::AddPiece(int field, const NamedTensor& tensor, int64_t first,
-                                     int64_t count, v1::Encoding encoding, int64_t max_bytes) {
+                                     int64_t count, v1::Encoding encoding, int64_t max_bytes,
+                                     const std::stop_token& stop) {
   const Tensor& elements = tensor.tensor;
   v1::Tensor message;
   message.set_name(ValidUtf8(tensor.name));
@@ -58,7 +63,10 @@ absl::Status MessageWriter::AddPiece(int field, const NamedTensor& tensor, int64
     // Every plain number takes 8 bytes until it is serialised.
     const int64_t size = size_ + count * 8;
     if (size > max_bytes) return TooLarge(tensor, size, max_bytes);
-    WriteNumbers(elements, first, count, message);
+    for (int64_t done = 0; done < count; done += kNumbersBetweenStops) {
+      GW_RETURN_IF_ERROR(CheckNotStopped(stop));
+      WriteNumbers(elements, first + done, std::min(kNumbersBetweenStops, count - done), message);
+    }
   }
 
   const auto length = static_cast<int64_t>(message.ByteSizeLong() + raw_header.size() + raw.size());

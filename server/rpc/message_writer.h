@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <stop_token>
 #include <string>
 
 #include "absl/container/inlined_vector.h"
@@ -29,10 +30,10 @@ class MessageWriter {
   // Appends a v1::Tensor as field number `field`. Fails, before it takes the memory, if the message
   // would pass `max_bytes`. `encoding` is RAW or NUMBERS.
   absl::Status AddTensor(int field, const NamedTensor& tensor, v1::Encoding encoding,
-                         int64_t max_bytes);
+                         int64_t max_bytes, const std::stop_token& stop = {});
   // Likewise, but with only `count` elements, from row-major position `first`.
   absl::Status AddPiece(int field, const NamedTensor& tensor, int64_t first, int64_t count,
-                        v1::Encoding encoding, int64_t max_bytes);
+                        v1::Encoding encoding, int64_t max_bytes, const std::stop_token& stop = {});
 
   absl::Span<const Part> parts() const { return parts_; }
 

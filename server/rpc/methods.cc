@@ -44,6 +44,7 @@ absl::Span<const Method> Methods() {
       {kGradwire("ListGraphs"), ListGraphs, kManage},
       {kGradwire("DeleteGraph"), DeleteGraph, kManage},
       {kGradwire("ReadWeights"), ReadWeights, kManage},
+      {kGradwire("ExportGraph"), ExportGraph, kManage},
       {kGradwire("GetServerInfo"), GetServerInfo, kManage, kAtOnce},
       {kHealth("Check"), CheckHealth, kManage, kAtOnce},
       {kHealth("Watch"), WatchHealth, kWatch},

@@ -2,6 +2,7 @@
 
 #include <grpc/grpc.h>
 
+#include <atomic>
 #include <optional>
 #include <stop_token>
 #include <utility>
@@ -40,8 +41,8 @@ class Poller::WireCall : public Call {
   }
 
   absl::Status Write(const MessageWriter& message) override {
-    const bool sent = Await([&](void* tag) { stream_.Write(ToByteBuffer(message), tag); });
-    return sent ? absl::OkStatus() : BrokenStream();
+    const Transfer sent = Await([&](void* tag) { stream_.Write(ToByteBuffer(message), tag); });
+    return sent == Transfer::kDone ? absl::OkStatus() : BrokenStream();
   }
 
   void Reply(const MessageWriter& message) override { ToByteBuffer(message).Swap(&reply_); }
@@ -85,6 +86,8 @@ class Poller::WireCall : public Call {
   // NOLINTEND(misc-non-private-member-variables-in-classes)
 
  private:
+  enum class Transfer : uint8_t { kUnderWay, kDone, kFailed, kInterrupted };
+
   void OnArrived(bool ok) {
     if (!ok) {
       // The server is shutting down, and a call that never began gets no other event.
@@ -112,10 +115,15 @@ class Poller::WireCall : public Call {
     if (!admitted.ok()) Finish(admitted);
   }
 
-  absl::StatusOr<std::optional<int64_t>> ReadInto(google::protobuf::MessageLite& message) override {
+  absl::StatusOr<std::optional<int64_t>> ReadInto(google::protobuf::MessageLite& message,
+                                                  const std::stop_token& interrupt) override {
     const bool has_request =
         !method().descriptor->client_streaming() || method().error_response != nullptr;
-    if (!has_request && !Await([&](void* tag) { stream_.Read(&incoming_, tag); })) {
+    const Transfer read = has_request
+                              ? Transfer::kDone
+                              : Await([&](void* tag) { stream_.Read(&incoming_, tag); }, interrupt);
+    if (read == Transfer::kInterrupted) return absl::CancelledError("the read was interrupted");
+    if (read == Transfer::kFailed) {
       // Half an upload must never pass for a whole one.
       if (grpc_call_failed_before_recv_message(context_.c_call())) return BrokenStream();
       return std::nullopt;
@@ -131,18 +139,25 @@ class Poller::WireCall : public Call {
     return size;
   }
 
-  // Starts one operation on the stream, from a worker, and waits for it.
-  bool Await(absl::FunctionRef<void(void* tag)> start) {
-    absl::Notification done;
-    transfer_done_ = &done;
+  // Starts one operation on the stream, from a worker, and waits for it. One that is interrupted
+  // goes on until the call ends.
+  Transfer Await(absl::FunctionRef<void(void* tag)> start, const std::stop_token& interrupt = {}) {
+    transfer_ = Transfer::kUnderWay;
+    ++final_events_;
     start(&transferred_);
-    done.WaitForNotification();
-    return transfer_ok_;
+    const std::stop_callback on_interrupt(interrupt, [this] { Settle(Transfer::kInterrupted); });
+    transfer_.wait(Transfer::kUnderWay);
+    return transfer_;
+  }
+
+  void Settle(Transfer outcome) {
+    Transfer expected = Transfer::kUnderWay;
+    if (transfer_.compare_exchange_strong(expected, outcome)) transfer_.notify_one();
   }
 
   void OnTransferred(bool ok) {
-    transfer_ok_ = ok;
-    transfer_done_->Notify();
+    Settle(ok ? Transfer::kDone : Transfer::kFailed);
+    OnFinalEvent(ok);
   }
 
   void Finish(const absl::Status& outcome) {
@@ -176,8 +191,7 @@ class Poller::WireCall : public Call {
   const Route route_;
 
   // Only for a call that is handed off.
-  absl::Notification* transfer_done_ = nullptr;
-  bool transfer_ok_ = false;
+  std::atomic<Transfer> transfer_ = Transfer::kDone;
   absl::Status outcome_;
 
   Event arrived_{this, &WireCall::OnArrived};
@@ -185,7 +199,7 @@ class Poller::WireCall : public Call {
   // These two come in either order.
   Event closed_{this, &WireCall::OnClosed};
   Event finished_{this, &WireCall::OnFinalEvent};
-  int final_events_ = 2;
+  std::atomic<int> final_events_ = 2;  // And one for a transfer under way.
 };
 
 // An RPC in which each request is a call of its own. It reads a request, serves it, writes the

@@ -58,7 +58,10 @@ absl::Status Publish(Call& call, TrainingRun& run, v1::TrainResponse& response) 
 
 // Empty at the end of the stream.
 absl::StatusOr<std::optional<DataChunk>> ReadChunk(Call& call, const TrainJob& job) {
-  GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::StreamTrainRequest>());
+  const std::stop_token ended = job.setup.lineage->ended();
+  const auto read = call.Read<v1::StreamTrainRequest>(ended);
+  if (ended.stop_requested()) return LineageEnded();
+  GW_ASSIGN_OR_RETURN(const auto request, read);
   if (request == nullptr) return std::nullopt;
   if (request->chunk().data().empty()) {
     return InvalidArgument("every message after the setup must be a chunk with data");

@@ -106,6 +106,20 @@ std::string OverloadOf(const onnx::FunctionProto& function) {
   return ReadString(function.unknown_fields(), kFunctionOverload);
 }
 
+void AddMetadata(const std::string& key, const std::string& text, onnx::ValueInfoProto& value) {
+  onnx::StringStringEntryProto entry;
+  entry.set_key(key);
+  entry.set_value(text);
+  value.mutable_unknown_fields()->AddLengthDelimited(kValueMetadata, entry.SerializeAsString());
+}
+void SetOverload(const std::string& overload, onnx::NodeProto& node) {
+  node.mutable_unknown_fields()->DeleteByNumber(kNodeOverload);
+  node.mutable_unknown_fields()->AddLengthDelimited(kNodeOverload, overload);
+}
+void SetOverload(const std::string& overload, onnx::FunctionProto& function) {
+  function.mutable_unknown_fields()->AddLengthDelimited(kFunctionOverload, overload);
+}
+
 absl::StatusOr<std::vector<onnx::AttributeProto>> DefaultsOf(const onnx::FunctionProto& function) {
   std::vector<onnx::AttributeProto> defaults;
   for (const std::string* bytes : Unknown(function.unknown_fields(), kFunctionDefaults)) {
@@ -115,9 +129,11 @@ absl::StatusOr<std::vector<onnx::AttributeProto>> DefaultsOf(const onnx::Functio
   return defaults;
 }
 
-absl::StatusOr<ModelFile> ParseBinary(absl::string_view bytes) {
+absl::StatusOr<ModelFile> ParseBinary(const Upload& upload, ModelSource& source) {
+  const absl::string_view bytes = upload.content;
   if (bytes.size() > std::numeric_limits<int>::max()) {
-    return absl::ResourceExhaustedError("an ONNX file must be smaller than 2 GiB");
+    return absl::ResourceExhaustedError(
+        "an ONNX file must be smaller than 2 GiB: save its weights as external data");
   }
   const int size = static_cast<int>(bytes.size());
   pb::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()), size);
@@ -132,7 +148,7 @@ absl::StatusOr<ModelFile> ParseBinary(absl::string_view bytes) {
   if (!counted || !model.ParseFromArray(bytes.data(), size)) {
     return InvalidArgument("not a binary ONNX model: it is cut short, damaged or something else");
   }
-  return ReadModel(model);
+  return ReadModel(model, upload, source);
 }
 
 }  // namespace gradwire

@@ -19,6 +19,12 @@ template <typename T>
 using Repeated = google::protobuf::RepeatedPtrField<T>;
 using Opsets = absl::flat_hash_map<absl::string_view, int64_t>;
 
+// The oldest and the newest.
+std::pair<int, int> SupportedOpsets(absl::string_view domain) {
+  if (domain.empty()) return {9, 29};
+  return {1, domain == kClassicalDomain ? 5 : 1};
+}
+
 Opsets ReadOpsets(const Repeated<onnx::OperatorSetIdProto>& imports) {
   Opsets opsets;
   for (const onnx::OperatorSetIdProto& opset : imports) {
@@ -59,11 +65,11 @@ void DeclareCompanions(const TensorSpec& sparse, std::vector<TensorSpec>& inputs
   inputs.push_back(std::move(shape));
 }
 
-absl::Status ReadInitializers(onnx::GraphProto& proto, OnnxGraph& graph) {
+absl::Status ReadInitializers(onnx::GraphProto& proto, TensorReader& tensors, OnnxGraph& graph) {
   absl::flat_hash_map<absl::string_view, size_t> positions;
   for (onnx::TensorProto& source : *proto.mutable_initializer()) {
     GW_RETURN_IF_ERROR(CheckTensorName("initializer", source.name()));
-    absl::StatusOr<Tensor> tensor = ReadTensor(source);
+    absl::StatusOr<Tensor> tensor = tensors.Take(source);
     GW_RETURN_IF_ERROR(Within(tensor.status(), "initializer '", source.name(), "'"));
     positions[source.name()] = graph.initializers.size();
     graph.initializers.push_back({source.name(), *std::move(tensor)});
@@ -78,15 +84,16 @@ absl::Status ReadInitializers(onnx::GraphProto& proto, OnnxGraph& graph) {
   for (onnx::SparseTensorProto& source : *proto.mutable_sparse_initializer()) {
     const std::string name = source.values().name();
     GW_RETURN_IF_ERROR(CheckTensorName("initializer", name));
-    absl::StatusOr<SparseTensor> tensor = ReadSparseTensor(source);
+    absl::StatusOr<SparseTensor> tensor = tensors.Take(source);
     GW_RETURN_IF_ERROR(Within(tensor.status(), "sparse initializer '", name, "'"));
     graph.sparse_initializers.push_back({name, *std::move(tensor)});
   }
   return absl::OkStatus();
 }
 
-absl::Status ReadTensors(onnx::GraphProto& proto, bool outermost, OnnxGraph& graph) {
-  GW_RETURN_IF_ERROR(ReadInitializers(proto, graph));
+absl::Status ReadTensors(onnx::GraphProto& proto, bool outermost, TensorReader& tensors,
+                         OnnxGraph& graph) {
+  GW_RETURN_IF_ERROR(ReadInitializers(proto, tensors, graph));
   absl::flat_hash_set<absl::string_view> initialized;
   for (const Initializer& each : graph.initializers) initialized.insert(each.name);
   for (const SparseInitializer& each : graph.sparse_initializers) initialized.insert(each.name);
@@ -110,11 +117,13 @@ absl::Status ReadTensors(onnx::GraphProto& proto, bool outermost, OnnxGraph& gra
 struct BodyReader {
   const Reach& reach;
   const Opsets& model_opsets;
+  TensorReader& tensors;
+  const std::stop_token& stop;
   Opsets own_opsets;  // A function's, which come before the model's.
   bool may_refer = false;
 
   absl::StatusOr<int64_t> OpsetOf(absl::string_view domain) const {
-    const auto [oldest, newest] = domain.empty() ? std::pair(9, 26) : std::pair(1, 1);
+    const auto [oldest, newest] = SupportedOpsets(domain);
     const Opsets& opsets = own_opsets.contains(domain) ? own_opsets : model_opsets;
     const auto entry = opsets.find(domain);
     if (entry == opsets.end()) {
@@ -148,23 +157,21 @@ struct BodyReader {
         if (op.structure != Structure::kNone) GW_RETURN_IF_ERROR(CheckName(proto.s()));
         return Attribute(proto.s());
       case Proto::TENSOR:
-        return ReadTensor(*proto.mutable_t());
+        return tensors.Take(*proto.mutable_t());
       case Proto::SPARSE_TENSOR:
-        return ReadSparseTensor(*proto.mutable_sparse_tensor());
+        return tensors.Take(*proto.mutable_sparse_tensor());
       case Proto::INTS:
         return Attribute(Dims(proto.ints().begin(), proto.ints().end()));
       case Proto::FLOATS:
         return Attribute(std::vector(proto.floats().begin(), proto.floats().end()));
+      case Proto::STRINGS:
+        return ReadNames(proto.strings());
       case Proto::GRAPH: {
         const auto graph = std::make_shared<OnnxGraph>();
         GW_RETURN_IF_ERROR(ReadGraph(*proto.mutable_g(), false, *graph));
         return Attribute(graph);
       }
       default:
-        // Only as the names of tensors.
-        if (proto.type() == Proto::STRINGS && op.structure != Structure::kNone) {
-          return ReadNames(proto.strings());
-        }
         return absl::UnimplementedError(absl::StrCat(
             "attributes of type ", Proto::AttributeType_Name(proto.type()), " are not supported"));
     }
@@ -206,6 +213,7 @@ struct BodyReader {
 
   absl::Status ReadNodes(Repeated<onnx::NodeProto>& protos, OnnxGraph& graph) const {
     for (onnx::NodeProto& proto : protos) {
+      GW_RETURN_IF_ERROR(CheckNotStopped(stop));
       GW_RETURN_IF_ERROR(ReadNode(proto, graph.nodes.emplace_back()));
     }
     return absl::OkStatus();
@@ -213,7 +221,7 @@ struct BodyReader {
 
   absl::Status ReadGraph(onnx::GraphProto& proto, bool outermost, OnnxGraph& graph) const {
     GW_RETURN_IF_ERROR(ReadNodes(*proto.mutable_node(), graph));
-    return ReadTensors(proto, outermost, graph);
+    return ReadTensors(proto, outermost, tensors, graph);
   }
 };
 
@@ -251,13 +259,16 @@ absl::Status CheckName(absl::string_view name) {
   return InvalidArgument("the name '", absl::CHexEscape(name), "' is not valid UTF-8");
 }
 
-absl::StatusOr<ModelFile> ReadModel(onnx::ModelProto& model) {
+absl::StatusOr<ModelFile> ReadModel(onnx::ModelProto& model, const Upload& upload,
+                                    ModelSource& source) {
   if (!model.has_graph()) return InvalidArgument("the model has no graph");
   if (model.graph().output().empty()) return InvalidArgument("the graph has no outputs");
   Reach reach;
   GW_RETURN_IF_ERROR(reach.Explore(model));
   const Opsets opsets = ReadOpsets(model.opset_import());
-  const BodyReader reader{reach, opsets};
+  ExternalData external(upload);
+  TensorReader tensors(external, source.tensors);
+  const BodyReader reader{reach, opsets, tensors, upload.stop};
 
   ModelFile file;
   file.producer = model.producer_name();
@@ -266,11 +277,13 @@ absl::StatusOr<ModelFile> ReadModel(onnx::ModelProto& model) {
   for (int i = 0; i < model.graph().node_size(); ++i) {
     file.nodes[i].metadata = MetadataOf(model.graph().node(i));
   }
-  for (Reach::Function& source : reach.functions()) {
+  for (Reach::Function& reached : reach.functions()) {
     OnnxFunction& function = file.functions.emplace_back();
-    const absl::Status status = ReadFunction(source, reader, function);
+    const absl::Status status = ReadFunction(reached, reader, function);
     GW_RETURN_IF_ERROR(Within(status, "function ", function.name));
   }
+  GW_RETURN_IF_ERROR(external.Fill());
+  source.outline = model.SerializeAsString();
   return file;
 }
 

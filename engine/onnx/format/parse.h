@@ -1,13 +1,15 @@
-// ONNX's two encodings. Only this folder sees protobuf.
+// ONNX's two encodings. Only this folder and export/ see protobuf.
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
 #include "engine/onnx/model_file.h"
+#include "engine/onnx/source.h"
+#include "engine/onnx/upload.h"
 
 namespace gradwire {
 
-absl::StatusOr<ModelFile> ParseBinary(absl::string_view bytes);
-absl::StatusOr<ModelFile> ParseText(absl::string_view text);
+// Both set the outline and the tensors of `source`.
+absl::StatusOr<ModelFile> ParseBinary(const Upload& upload, ModelSource& source);
+absl::StatusOr<ModelFile> ParseText(const Upload& upload, ModelSource& source);
 
 }  // namespace gradwire

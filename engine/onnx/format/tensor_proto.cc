@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/onnx/element_type.h"
+#include "engine/onnx/format/outline.h"
 #include "engine/onnx/format/protos.h"
 #include "engine/tensor/status.h"
 
@@ -42,8 +43,8 @@ absl::StatusOr<Tensor> CopyElements(const onnx::TensorProto& proto, const Tensor
   GW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type));
   T* next = tensor.mutable_values<T>().data();
   for (const auto element : elements) {
-    // A float16 is stored as the integer that has its bits.
-    using Stored = std::conditional_t<std::is_same_v<T, Float16>, uint16_t, T>;
+    // A float of 16 bits is stored as the integer that has its bits.
+    using Stored = std::conditional_t<IsFloat(DTypeOf<T>()) && sizeof(T) == 2, uint16_t, T>;
     const auto narrowed = static_cast<Stored>(element);
     if (std::is_integral_v<Stored> && narrowed != element) {
       return InvalidArgument(element, " is out of range for ", Name(type.dtype));
@@ -53,40 +54,13 @@ absl::StatusOr<Tensor> CopyElements(const onnx::TensorProto& proto, const Tensor
   return tensor;
 }
 
-absl::StatusOr<Tensor> CopyData(onnx::TensorProto& proto, const TensorType& type) {
-  if (!proto.has_raw_data()) {
-    return VisitDType(type.dtype, [&]<typename T>() { return CopyElements<T>(proto, type); });
-  }
-  const std::string bytes = std::move(*proto.mutable_raw_data());
-  return Tensor::Copy(type, bytes);
+absl::StatusOr<Tensor> CopyData(const onnx::TensorProto& proto, const TensorType& type) {
+  if (proto.has_raw_data()) return Tensor::Copy(type, proto.raw_data());
+  return VisitDType(type.dtype, [&]<typename T>() { return CopyElements<T>(proto, type); });
 }
 
-// From a position in the flat tensor for each value, or a row of coordinates, to the latter.
-absl::StatusOr<Tensor> ReadCoordinates(onnx::TensorProto& proto, int64_t count, DimSpan shape) {
-  const int64_t rank = std::ssize(shape);
-  const TensorType type{DType::kInt64, {count, rank}};
-  if (count == 0 && proto.dims().empty()) return Tensor::Zeros(type);
-  GW_ASSIGN_OR_RETURN(const Tensor given, ReadTensor(proto));
-  const bool flat = given.type() == TensorType{DType::kInt64, {count}};
-  if (!flat && given.type() != type) {
-    return InvalidArgument("the indices must be int64[", count, "] or ", ToString(type), ", not ",
-                           ToString(given.type()));
-  }
-  const absl::Span<const int64_t> indices = given.values<int64_t>();
-  const int64_t total = Product(shape);
-  for (int64_t i = 0; i < given.size(); ++i) {
-    if (indices[i] >= 0 && indices[i] < (flat ? total : shape[i % rank])) continue;
-    return InvalidArgument("index ", indices[i], " of value ", flat ? i : i / rank,
-                           " is out of range for the shape ", ToString(shape));
-  }
-  if (!flat) return given;
-  GW_ASSIGN_OR_RETURN(Tensor coordinates, Tensor::Allocate(type));
-  const Dims strides = StridesOf(shape);
-  int64_t* next = coordinates.mutable_values<int64_t>().data();
-  for (const int64_t index : indices) {
-    for (int64_t axis = 0; axis < rank; ++axis) *next++ = index / strides[axis] % shape[axis];
-  }
-  return coordinates;
+bool IsExternal(const onnx::TensorProto& proto) {
+  return proto.data_location() == onnx::TensorProto::EXTERNAL;
 }
 
 // The dense and the sparse message have the same fields.
@@ -111,29 +85,59 @@ absl::StatusOr<TensorSpec> ReadTensorType(const Proto& type, bool is_sparse) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadTensor(onnx::TensorProto& proto) {
-  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-    return absl::UnimplementedError(
-        "external data is not supported: save the model with its weights inside");
-  }
+absl::StatusOr<Tensor> TensorReader::Take(onnx::TensorProto& proto) {
   TensorType type{.shape = {proto.dims().begin(), proto.dims().end()}};
   GW_ASSIGN_OR_RETURN(type.dtype, ElementType(proto.data_type()));
   GW_RETURN_IF_ERROR(CheckDeclaredShape(type.shape));
-  GW_ASSIGN_OR_RETURN(Tensor tensor, CopyData(proto, type));
+  GW_ASSIGN_OR_RETURN(Tensor tensor,
+                      IsExternal(proto) ? external_.Reserve(proto, type) : CopyData(proto, type));
   tensor.buffer().Seal();
+  Outline(tensor, taken_, proto);
   return tensor;
 }
 
-absl::StatusOr<SparseTensor> ReadSparseTensor(onnx::SparseTensorProto& proto) {
+// From a position in the flat tensor for each value, or a row of coordinates, to the latter.
+absl::StatusOr<Tensor> TensorReader::TakeCoordinates(onnx::TensorProto& proto, int64_t count,
+                                                     DimSpan shape) {
+  const int64_t rank = std::ssize(shape);
+  const TensorType type{DType::kInt64, {count, rank}};
+  if (count == 0 && proto.dims().empty()) return Tensor::Zeros(type);
+  if (IsExternal(proto)) {
+    return absl::UnimplementedError("the indices of a sparse tensor cannot be external data");
+  }
+  GW_ASSIGN_OR_RETURN(const Tensor given, Take(proto));
+  const bool flat = given.type() == TensorType{DType::kInt64, {count}};
+  if (!flat && given.type() != type) {
+    return InvalidArgument("the indices must be int64[", count, "] or ", ToString(type), ", not ",
+                           ToString(given.type()));
+  }
+  const absl::Span<const int64_t> indices = given.values<int64_t>();
+  const int64_t total = Product(shape);
+  for (int64_t i = 0; i < given.size(); ++i) {
+    if (indices[i] >= 0 && indices[i] < (flat ? total : shape[i % rank])) continue;
+    return InvalidArgument("index ", indices[i], " of value ", flat ? i : i / rank,
+                           " is out of range for the shape ", ToString(shape));
+  }
+  if (!flat) return given;
+  GW_ASSIGN_OR_RETURN(Tensor coordinates, Tensor::Allocate(type));
+  const Dims strides = StridesOf(shape);
+  int64_t* next = coordinates.mutable_values<int64_t>().data();
+  for (const int64_t index : indices) {
+    for (int64_t axis = 0; axis < rank; ++axis) *next++ = index / strides[axis] % shape[axis];
+  }
+  return coordinates;
+}
+
+absl::StatusOr<SparseTensor> TensorReader::Take(onnx::SparseTensorProto& proto) {
   Dims shape(proto.dims().begin(), proto.dims().end());
   GW_RETURN_IF_ERROR(CheckDeclaredShape(shape));
   SparseTensor sparse;
-  GW_ASSIGN_OR_RETURN(sparse.values, ReadTensor(*proto.mutable_values()));
+  GW_ASSIGN_OR_RETURN(sparse.values, Take(*proto.mutable_values()));
   if (sparse.values.rank() != 1) {
     return InvalidArgument("the values must have one axis, not ", sparse.values.rank());
   }
   GW_ASSIGN_OR_RETURN(sparse.indices,
-                      ReadCoordinates(*proto.mutable_indices(), sparse.values.size(), shape));
+                      TakeCoordinates(*proto.mutable_indices(), sparse.values.size(), shape));
   shape.insert(shape.begin(), 0);
   GW_ASSIGN_OR_RETURN(sparse.shape, Tensor::Zeros({DType::kBool, shape}));
   sparse.indices.buffer().Seal();

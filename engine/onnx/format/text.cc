@@ -1,6 +1,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "engine/onnx/format/parse.h"
 #include "engine/onnx/format/protos.h"
@@ -40,17 +41,19 @@ class Parser : public onnx::OnnxParser {
 
 }  // namespace
 
-absl::StatusOr<ModelFile> ParseText(absl::string_view text) {
+absl::StatusOr<ModelFile> ParseText(const Upload& upload, ModelSource& source) {
+  absl::string_view text = upload.content;
   if (text.size() > kMaxTextBytes) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "ONNX text is limited to ", kMaxTextBytes >> 20, " MiB: save the model as a binary file"));
   }
   absl::ConsumePrefix(&text, "\xEF\xBB\xBF");  // The byte order mark that some editors write.
-  GW_RETURN_IF_ERROR(CheckText(text));
-  const std::string terminated(text);
+  // The parser ends a comment at a line feed alone, and needs a NUL at the end.
+  const std::string terminated = absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  GW_RETURN_IF_ERROR(CheckText(terminated));
   onnx::ModelProto model;
   GW_RETURN_IF_ERROR(Parser(terminated).ParseModel(model));
-  return ReadModel(model);
+  return ReadModel(model, upload, source);
 }
 
 }  // namespace gradwire

@@ -1,0 +1,278 @@
+// Each primitive in ONNX's operators.
+
+#include <cmath>
+#include <numbers>
+#include <numeric>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "engine/onnx/export/graph_writer.h"
+#include "engine/program/decompose.h"
+#include "engine/program/layer.h"
+#include "engine/program/ops.h"
+
+namespace gradwire {
+namespace {
+
+std::string Direct(const Writing& w, const char* op, Attributes attributes = {}) {
+  return w.graph.Add(op, w.operands, std::move(attributes));
+}
+
+std::string Scalar(const Writing& w, double value) {
+  return w.graph.Scalar(w.operand(0).type.dtype, value);
+}
+
+// Writes a formula of other primitives in place of this one.
+std::string Formula(const Writing& w, absl::FunctionRef<Value(ValueSpan)> formula) {
+  Builder builder;
+  Values inputs;
+  Values operands;
+  for (const ValueId id : w.instruction.operands) {
+    const Instruction& operand = w.program[id];
+    inputs.push_back(builder.Input(operand.type));
+    // The builder can simplify what it knows.
+    const bool is_known = operand.op == Op::kConstant && operand.type.size() == 1;
+    operands.push_back(is_known ? builder.Constant(operand.constant) : inputs.back());
+  }
+  const absl::StatusOr<ProgramPtr> program =
+      builder.Build({BroadcastTo(formula(operands), w.instruction.type.shape)});
+  return program.ok() ? WriteProgram(**program, w.operands, w.graph)[0]
+                      : w.graph.Fail(program.status());
+}
+
+std::string WriteSelect(const Writing& w) {
+  if (w.instruction.type.dtype != DType::kBool) return Direct(w, "Where");
+  // ONNX Runtime has no Where for bools.
+  GraphWriter& g = w.graph;
+  const std::string first = g.Add("And", {w.operands[0], w.operands[1]});
+  return g.Add("Or", {first, g.Add("And", {g.Add("Not", {w.operands[0]}), w.operands[2]})});
+}
+
+std::string WriteZeroMul(const Writing& w) {
+  GraphWriter& g = w.graph;
+  std::string product = Direct(w, "Mul");
+  for (int i = 0; i < 2; ++i) {
+    const Instruction& operand = w.operand(i);
+    if (operand.op != Op::kConstant || operand.type.size() != 1) continue;
+    if (std::isnormal(operand.constant.DoubleAt(0))) return product;
+  }
+  const std::string zero = Scalar(w, 0);
+  const std::string first = g.Add("Equal", {w.operands[0], zero});
+  const std::string either = g.Add("Or", {first, g.Add("Equal", {w.operands[1], zero})});
+  return g.Add("Where", {either, zero, product});
+}
+
+// Log(u) for the rounded u = 1 + x, less what that rounding added.
+std::string WriteLog1p(const Writing& w) {
+  GraphWriter& g = w.graph;
+  const std::string u = g.Add("Add", {w.operands[0], Scalar(w, 1)});
+  const std::string error = g.Add("Sub", {g.Add("Sub", {u, Scalar(w, 1)}), w.operands[0]});
+  const std::string ratio = g.Add("Div", {error, u});
+  const std::string excess = g.Add("Where", {g.Add("IsNaN", {ratio}), Scalar(w, 0), ratio});
+  return g.Add("Sub", {g.Add("Log", {u}), excess});
+}
+
+// x * (1 + odd) / 2. A formula would not do, as the builder fuses it again.
+std::string Gated(const Writing& w, const std::string& odd) {
+  GraphWriter& g = w.graph;
+  const std::string product = g.Add("Mul", {w.operands[0], g.Add("Add", {odd, Scalar(w, 1)})});
+  return g.Add("Mul", {product, Scalar(w, 0.5)});
+}
+
+std::string WriteGelu(const Writing& w) {
+  const std::string scaled = w.graph.Add("Div", {w.operands[0], Scalar(w, std::numbers::sqrt2)});
+  return Gated(w, w.graph.Add("Erf", {scaled}));
+}
+
+std::string WriteGeluTanh(const Writing& w) {
+  return Gated(w, Formula(w, [](ValueSpan in) {
+                 const Value x = in[0];
+                 return Apply(Op::kTanh, {kGeluTanhScale * (x + kGeluTanhCubic * (x * x * x))});
+               }));
+}
+
+std::string WriteSlice(const Writing& w) {
+  const Dims& a = w.instruction.attributes;
+  const int64_t axis = a[0], start = a[1], step = a[2];
+  const int64_t last = start + (w.instruction.type.shape[axis] - 1) * step;
+  // A negative end would count from the other side.
+  const int64_t end = step > 0 ? last + 1 : last - 1 - w.operand(0).type.shape[axis];
+  GraphWriter& g = w.graph;
+  return g.Add("Slice",
+               {w.operands[0], g.Ints({start}), g.Ints({end}), g.Ints({axis}), g.Ints({step})});
+}
+
+// A table, and a selection of its places along one axis, each seen as [lists, outer, ., inner].
+// There is a list of `count` indices for each place in the table's first `shared` axes.
+class Indexing {
+ public:
+  Indexing(GraphWriter& graph, const TensorType& table, int64_t axis, int64_t shared,
+           int64_t index_count)
+      : graph_(graph), table_(table) {
+    const DimSpan shape = table.shape;
+    const int64_t lists = Product(shape.first(shared));
+    table_shape_ = {lists, Product(shape.subspan(shared, axis - shared)), shape[axis],
+                    Product(shape.subspan(axis + 1))};
+    selection_shape_ = table_shape_;
+    selection_shape_[2] = lists == 0 ? 0 : index_count / lists;
+  }
+
+  std::string Gather(const std::string& table, const std::string& indices, DimSpan shape) {
+    const Strings inputs = {graph_.Reshape(table, table_shape_), ForEachElement(indices)};
+    return graph_.Reshape(graph_.Add("GatherElements", inputs, {{"axis", int64_t{2}}}), shape);
+  }
+
+  std::string ScatterAdd(const std::string& selection, const std::string& indices) {
+    const Strings inputs = {graph_.Expand(graph_.Scalar(table_.dtype, 0), table_shape_),
+                            ForEachElement(indices), graph_.Reshape(selection, selection_shape_)};
+    const Attributes attributes = {{"axis", int64_t{2}}, {"reduction", std::string("add")}};
+    return graph_.Reshape(graph_.Add("ScatterElements", inputs, attributes), table_.shape);
+  }
+
+ private:
+  std::string ForEachElement(const std::string& indices) {
+    return graph_.Expand(graph_.Reshape(indices, {selection_shape_[0], 1, selection_shape_[2], 1}),
+                         selection_shape_);
+  }
+
+  GraphWriter& graph_;
+  const TensorType& table_;
+  Dims table_shape_;
+  Dims selection_shape_;
+};
+
+std::string WriteGather(const Writing& w) {
+  const Dims& a = w.instruction.attributes;
+  if (a[1] == 0) return Direct(w, "Gather", {{"axis", a[0]}});
+  return Indexing(w.graph, w.operand(0).type, a[0], a[1], w.operand(1).type.size())
+      .Gather(w.operands[0], w.operands[1], w.instruction.type.shape);
+}
+
+std::string WriteScatterAdd(const Writing& w) {
+  const Dims& a = w.instruction.attributes;
+  return Indexing(w.graph, w.instruction.type, a[0], a[1], w.operand(1).type.size())
+      .ScatterAdd(w.operands[0], w.operands[1]);
+}
+
+std::string WriteUnslice(const Writing& w) {
+  const TensorType& type = w.instruction.type;
+  const Dims& a = w.instruction.attributes;
+  const int64_t axis = a[0], start = a[1], step = a[2];
+  const int64_t count = w.operand(0).type.shape[axis];
+  if (step != 1) {
+    return Indexing(w.graph, type, axis, 0, count)
+        .ScatterAdd(w.operands[0], w.graph.Range(start, count, step));
+  }
+  Dims pads(2 * type.shape.size(), 0);
+  pads[axis] = start;
+  pads[type.rank() + axis] = type.shape[axis] - start - count;
+  return w.graph.Add("Pad", {w.operands[0], w.graph.Ints(pads)});
+}
+
+std::string WriteReduction(const Writing& w, const char* op) {
+  Dims axes(w.instruction.attributes[1]);
+  std::iota(axes.begin(), axes.end(), w.instruction.attributes[0]);
+  return w.graph.Add(op, {w.operands[0], w.graph.Ints(axes)});
+}
+
+std::string WriteMatMul(const Writing& w) {
+  Strings operands = w.operands;
+  for (int i = 0; i < 2; ++i) {
+    if (w.instruction.attributes[i] == 0) continue;
+    Dims order(w.operand(i).type.rank());
+    std::iota(order.begin(), order.end(), 0);
+    std::swap(order[order.size() - 2], order.back());
+    operands[i] = w.graph.Transpose(operands[i], order);
+  }
+  return w.graph.Add("MatMul", operands);
+}
+
+// The labels, with an axis of size 1 for the classes.
+std::string LabelColumn(const Writing& w) {
+  Dims shape = w.operand(0).type.shape;
+  shape.back() = 1;
+  return w.graph.Reshape(w.operands[1], shape);
+}
+
+std::string WriteCrossEntropy(const Writing& w) {
+  GraphWriter& g = w.graph;
+  const Strings inputs = {g.Add("LogSoftmax", {w.operands[0]}), LabelColumn(w)};
+  const std::string picked = g.Add("GatherElements", inputs, {{"axis", int64_t{-1}}});
+  return g.Reshape(g.Add("Neg", {picked}), w.instruction.type.shape);
+}
+
+std::string WriteCrossEntropySlope(const Writing& w) {
+  GraphWriter& g = w.graph;
+  const TensorType& type = w.instruction.type;
+  const std::string classes = g.Range(0, type.shape.back());
+  const std::string one_hot = g.Cast(g.Add("Equal", {LabelColumn(w), classes}), type.dtype);
+  return g.Add("Sub", {g.Add("Softmax", {w.operands[0]}), one_hot});
+}
+
+// It has no default, so that the compiler asks for the rule of each new primitive.
+std::string Write(const Writing& w, const Strings& arguments) {
+  const Instruction& instruction = w.instruction;
+  const Dims& attributes = instruction.attributes;
+  using enum Op;
+  // clang-format off
+  switch (instruction.op) {
+    // ONNX has these under the same names.
+    case kEqual: case kLess: case kNot: case kAnd: case kOr: case kNeg: case kAbs: case kSign:
+    case kAdd: case kSub: case kMul: case kDiv: case kMin: case kMax: case kPow: case kSqrt:
+    case kExp: case kLog: case kErf: case kSin: case kCos: case kRelu: case kSigmoid: case kTanh:
+    case kSoftplus: case kSoftmax: case kLogSoftmax:
+      return Direct(w, Name(instruction.op));
+
+    case kLeakyRelu: case kLeakyReluSlope: case kGeneralRelu: case kGeneralReluSlope:
+    case kSigmoidSlope: case kTanhSlope: case kSwish: case kSwishSlope: case kGeluSlope:
+    case kGeluTanhSlope: case kMoment: case kSquareMoment: case kAdamUpdate:
+      return Formula(w, [&](ValueSpan in) { return Decompose(instruction.op, in); });
+
+    case kInput: return arguments[attributes[0]];
+    case kConstant: return w.graph.Constant(instruction.constant);
+    case kOverride: return w.operands[0];
+    case kCast: return w.graph.Cast(w.operands[0], instruction.type.dtype);
+    case kSelect: return WriteSelect(w);
+    case kLessEqual: return Direct(w, "LessOrEqual");
+    case kZeroMul: return WriteZeroMul(w);
+    case kLog1p: return WriteLog1p(w);
+    case kGelu: return WriteGelu(w);
+    case kGeluTanh: return WriteGeluTanh(w);
+    case kReshape: return w.graph.Reshape(w.operands[0], instruction.type.shape);
+    case kBroadcast: return w.graph.Expand(w.operands[0], instruction.type.shape);
+    case kTranspose: return w.graph.Transpose(w.operands[0], attributes);
+    case kSlice: return WriteSlice(w);
+    case kUnslice: return WriteUnslice(w);
+    case kConcat: return Direct(w, "Concat", {{"axis", attributes[0]}});
+    case kGather: return WriteGather(w);
+    case kScatterAdd: return WriteScatterAdd(w);
+    case kReduceSum: case kReduceMax: case kReduceMin:
+      return WriteReduction(w, Name(instruction.op));
+    case kArgMax: return Direct(w, "ArgMax", {{"axis", attributes[0]}});
+    case kMatMul: return WriteMatMul(w);
+    case kCrossEntropy: return WriteCrossEntropy(w);
+    case kCrossEntropySlope: return WriteCrossEntropySlope(w);
+
+#define GRADWIRE_CASE(name) case k##name:
+    GRADWIRE_WINDOW_OPS(GRADWIRE_CASE)
+      return WriteWindow(w);
+    GRADWIRE_LAYER_OPS(GRADWIRE_CASE)
+      return Formula(w, [&](ValueSpan in) { return DecomposeLayer(instruction, in); });
+#undef GRADWIRE_CASE
+  }
+  // clang-format on
+  __builtin_unreachable();
+}
+
+}  // namespace
+
+Strings WriteProgram(const Program& program, const Strings& arguments, GraphWriter& graph) {
+  Strings names;
+  for (const Instruction& instruction : program.instructions) {
+    names.push_back(
+        Write({graph, program, instruction, Pick(names, instruction.operands)}, arguments));
+  }
+  return Pick(names, program.outputs);
+}
+
+}  // namespace gradwire

@@ -1,0 +1,84 @@
+#include "server/rpc/upload_reader.h"
+
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace gradwire::server {
+namespace {
+
+using Request = v1::PutGraphRequest;
+
+class UploadReader {
+ public:
+  UploadReader(Call& call, std::shared_ptr<const Request> first)
+      : call_(call), graph_(first->graph()), request_(std::move(first)) {}
+
+  absl::StatusOr<ImportedModel> Run() {
+    std::string model;
+    Request::PieceCase kind = Request::PIECE_NOT_SET;
+    while (request_ != nullptr && !request_->has_external_data()) {
+      if (kind == Request::PIECE_NOT_SET) kind = request_->piece_case();
+      if (request_->piece_case() != kind && request_->piece_case() != Request::PIECE_NOT_SET) {
+        return InvalidArgument("the model's pieces must be all `onnx` or all `text`");
+      }
+      const std::string& piece = kind == Request::kText ? request_->text() : request_->onnx();
+      GW_RETURN_IF_ERROR(Count(piece));
+      if (bytes_ > kProtobufMaxBytes) {
+        return absl::ResourceExhaustedError(
+            "a model of 2 GiB or more must have its weights in external data");
+      }
+      model += piece;
+      GW_RETURN_IF_ERROR(Advance());
+    }
+    if (model.empty()) return InvalidArgument("the model is empty: set `onnx` or `text`");
+    return Import({.content = model,
+                   .is_text = kind == Request::kText,
+                   .next_piece = [this] { return NextPiece(); },
+                   .max_external_bytes = call_.backend().limits.max_model_bytes - bytes_,
+                   .stop = call_.options().stop});
+  }
+
+ private:
+  absl::Status Advance() {
+    GW_ASSIGN_OR_RETURN(request_, call_.Read<Request>());
+    if (request_ != nullptr && !request_->graph().empty() && request_->graph() != graph_) {
+      return InvalidArgument("a later message names another graph, '", request_->graph(), "'");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Count(const std::string& piece) {
+    const int64_t max_bytes = call_.backend().limits.max_model_bytes;
+    bytes_ += std::ssize(piece);
+    if (bytes_ <= max_bytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the model has more than ", max_bytes, " bytes (--max-model-bytes)"));
+  }
+
+  absl::StatusOr<std::optional<DataPiece>> NextPiece() {
+    // The first piece is the message that ended the model.
+    if (std::exchange(in_data_, true)) GW_RETURN_IF_ERROR(Advance());
+    if (request_ == nullptr) return std::nullopt;
+    if (!request_->has_external_data()) {
+      return InvalidArgument("only `external_data` may come after `external_data`");
+    }
+    const Request::DataPiece& piece = request_->external_data();
+    GW_RETURN_IF_ERROR(Count(piece.data()));
+    return DataPiece{piece.location(), piece.data()};
+  }
+
+  Call& call_;
+  const std::string graph_;
+  std::shared_ptr<const Request> request_;  // Null at the end of the stream.
+  int64_t bytes_ = 0;
+  bool in_data_ = false;
+};
+
+}  // namespace
+
+absl::StatusOr<ImportedModel> ReadUpload(Call& call, std::shared_ptr<const Request> first) {
+  return UploadReader(call, std::move(first)).Run();
+}
+
+}  // namespace gradwire::server
