@@ -54,10 +54,23 @@ Float16 ToHalf(double number) {
   return {static_cast<uint16_t>(std::signbit(number) ? bits | kHalfSign : bits)};
 }
 
+double ToDouble(BFloat16 number) { return std::bit_cast<float>(uint32_t{number.bits} << 16); }
+
+BFloat16 ToBFloat16(double number) {
+  if (std::isfinite(number)) {
+    // To 8 bits at once, as going through a float would round twice.
+    const int step = std::ilogb(std::max(std::abs(number), 0x1p-126)) - 7;
+    number = std::ldexp(std::nearbyint(std::ldexp(number, -step)), step);
+  }
+  return {static_cast<uint16_t>(std::bit_cast<uint32_t>(static_cast<float>(number)) >> 16)};
+}
+
 template <typename T>
 std::optional<T> FromDouble(double number) {
   if constexpr (std::is_same_v<T, Float16>) {
     return ToHalf(number);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return ToBFloat16(number);
   } else {
     if constexpr (std::is_integral_v<T>) {
       const double end = std::ldexp(1.0, std::numeric_limits<T>::digits);

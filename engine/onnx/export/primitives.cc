@@ -214,6 +214,9 @@ std::string Write(const Writing& w, const Strings& arguments) {
   const Instruction& instruction = w.instruction;
   const Dims& attributes = instruction.attributes;
   using enum Op;
+  if (instruction.type.size() == 0 && instruction.op != kInput) {
+    return w.graph.Constant(Tensor::Allocate(instruction.type).value());
+  }
   // clang-format off
   switch (instruction.op) {
     // ONNX has these under the same names.

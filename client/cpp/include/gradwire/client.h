@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
@@ -93,6 +94,18 @@ class Client {
   // Uploads a model as the next version of a graph: the bytes of a .onnx file, or ONNX's text.
   absl::StatusOr<GraphInfo> Put(const std::string& graph, absl::string_view onnx) const;
   absl::StatusOr<GraphInfo> PutText(const std::string& graph, absl::string_view text) const;
+  // A .onnx file, with its external data, which must be inside that file's folder.
+  absl::StatusOr<GraphInfo> PutFile(const std::string& graph,
+                                    const std::filesystem::path& path) const;
+
+  // Saves one version as a standard ONNX model. A call that fails changes no file.
+  absl::StatusOr<Exported> Export(const std::string& graph, const std::filesystem::path& path,
+                                  const ExportOptions& options = {}) const;
+  // Saves a plain ONNX model that computes a derivative. ExportGraphRequest names its tensors.
+  absl::StatusOr<Exported> ExportDerivative(const std::string& graph,
+                                            const std::filesystem::path& path,
+                                            const DerivativeSpec& derivative,
+                                            const ExportOptions& options = {}) const;
 
   absl::StatusOr<GraphInfo> Describe(const std::string& graph, int64_t version = 0) const;
   // Each graph's latest version.

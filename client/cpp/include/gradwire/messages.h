@@ -107,6 +107,28 @@ struct GraphInfo {
   std::vector<Version> versions;
 };
 
+struct ExportOptions {
+  int64_t version = 0;
+  // Puts the weights in "<path>.data" even if the model would be under 2 GiB with them.
+  bool external_data = false;
+};
+
+// A Gradient call with shapes in place of its tensors.
+struct DerivativeSpec {
+  GradientKind kind = GradientKind::kVjp;
+  std::map<std::string, Shape> inputs;
+  std::string of;
+  Names wrt;
+  std::optional<Shape> cotangent;
+  std::map<std::string, Shape> tangents;
+  Mode mode = Mode::kAuto;
+};
+
+struct Exported {
+  int64_t version = 0;
+  bool has_external_data = false;
+};
+
 struct ServerInfo {
   std::string version;
   std::string commit;

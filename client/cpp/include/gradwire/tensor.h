@@ -20,6 +20,11 @@ struct Float16 {
   uint16_t bits = 0;
 };
 
+// The upper half of the bits of a float. The same two convert it.
+struct BFloat16 {
+  uint16_t bits = 0;
+};
+
 // X(enumerator, ONNX's number, element type, name)
 #define GRADWIRE_CLIENT_DTYPES(X)     \
   X(kFloat32, 1, float, "float32")    \
@@ -33,7 +38,8 @@ struct Float16 {
   X(kFloat16, 10, Float16, "float16") \
   X(kFloat64, 11, double, "float64")  \
   X(kUint32, 12, uint32_t, "uint32")  \
-  X(kUint64, 13, uint64_t, "uint64")
+  X(kUint64, 13, uint64_t, "uint64")  \
+  X(kBFloat16, 16, BFloat16, "bfloat16")
 
 enum class DType : uint8_t {
 #define GRADWIRE_ENUMERATOR(enumerator, number, type, name) enumerator = (number),

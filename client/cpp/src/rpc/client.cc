@@ -1,6 +1,5 @@
 #include "gradwire/client.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "client/cpp/src/rpc/codec.h"
@@ -16,9 +15,6 @@ using internal::Endpoint;
 using internal::Message;
 using internal::Stream;
 
-// Large enough to hide the cost of each message, and small enough that its copies stay in cache.
-constexpr size_t kPieceBytes = size_t{1} << 20;
-
 // How long a tape's destructor waits for the server, which otherwise lets the tape expire.
 constexpr std::chrono::seconds kReleasePatience(1);
 
@@ -28,12 +24,6 @@ absl::StatusOr<Response> Call(const Endpoint& endpoint, absl::string_view method
   Response response;
   RETURN_IF_ERROR(internal::Call(endpoint, method, request, response));
   return response;
-}
-
-// The status of a stream that ended before the response that was due.
-absl::Status WhyEnded(Stream& stream) {
-  RETURN_IF_ERROR(stream.Finish());
-  return absl::InternalError("the server ended the call without a response");
 }
 
 // One request and its response, on a stream that is started if need be and dropped if it ends.
@@ -47,26 +37,7 @@ absl::StatusOr<Response> Exchange(const Endpoint& endpoint, absl::string_view me
   }
   Response response;
   if (stream->Write(request) && stream->Read(response)) return response;
-  return WhyEnded(*std::exchange(stream, nullptr));
-}
-
-absl::StatusOr<GraphInfo> Upload(const Endpoint& endpoint, const std::string& graph,
-                                 absl::string_view model, bool is_text) {
-  Stream stream(endpoint, "PutGraph");
-  v1::PutGraphRequest request;
-  request.set_graph(graph);
-  do {
-    size_t size = std::min(model.size(), kPieceBytes);
-    // Each piece of text must be UTF-8 by itself, so it takes the rest of its last character.
-    while (is_text && size < model.size() && (model[size] & 0xc0) == 0x80) ++size;
-    (is_text ? request.mutable_text() : request.mutable_onnx())->assign(model.data(), size);
-    model.remove_prefix(size);
-  } while (stream.Write(request) && !model.empty());
-  stream.CloseWrites();
-  v1::Graph response;
-  if (!stream.Read(response)) return WhyEnded(stream);
-  RETURN_IF_ERROR(stream.Finish());
-  return Decode(response);
+  return std::exchange(stream, nullptr)->WhyEnded();
 }
 
 }  // namespace
@@ -151,14 +122,6 @@ Client Client::WithTimeout(std::chrono::nanoseconds timeout) const {
   Client copy = *this;
   copy.endpoint_.timeout = timeout;
   return copy;
-}
-
-absl::StatusOr<GraphInfo> Client::Put(const std::string& graph, absl::string_view onnx) const {
-  return Upload(endpoint_, graph, onnx, /*is_text=*/false);
-}
-
-absl::StatusOr<GraphInfo> Client::PutText(const std::string& graph, absl::string_view text) const {
-  return Upload(endpoint_, graph, text, /*is_text=*/true);
 }
 
 absl::StatusOr<GraphInfo> Client::Describe(const std::string& graph, int64_t version) const {
@@ -262,11 +225,7 @@ absl::StatusOr<InferredShapes> Client::InferShapes(const std::string& graph,
   request.set_version(options.version);
   request.mutable_outputs()->Assign(options.outputs.begin(), options.outputs.end());
   RETURN_IF_ERROR(Encode(inputs, *request.mutable_inputs()));
-  for (const auto& [name, shape] : shapes) {
-    v1::Tensor& input = *request.add_inputs();
-    input.set_name(name);
-    input.mutable_shape()->Assign(shape.begin(), shape.end());
-  }
+  Encode(shapes, *request.mutable_inputs());
   BIND_OR_RETURN(response, Call<v1::InferShapesResponse>(endpoint_, "InferShapes", request));
   InferredShapes result{.version = response.version()};
   for (const v1::TensorSpec& output : response.outputs()) result.outputs.push_back(Decode(output));
@@ -307,7 +266,7 @@ absl::StatusOr<TrainResult> Client::TrainOnChunks(const std::string& graph,
       return absl::CancelledError("the progress function cancelled the call");
     }
   }
-  return WhyEnded(stream);
+  return stream.WhyEnded();
 }
 
 }  // namespace gradwire::client

@@ -74,6 +74,14 @@ absl::Status Encode(const Tensors& tensors, TensorProtos& protos) {
   return absl::OkStatus();
 }
 
+void Encode(const std::map<std::string, Shape>& shapes, TensorProtos& protos) {
+  for (const auto& [name, shape] : shapes) {
+    v1::Tensor& proto = *protos.Add();
+    proto.set_name(name);
+    proto.mutable_shape()->Assign(shape.begin(), shape.end());
+  }
+}
+
 absl::StatusOr<v1::EvaluateRequest> Encode(const std::string& graph, const Tensors& inputs,
                                            const EvaluateOptions& options) {
   BIND_OR_RETURN(request, StartRequest<v1::EvaluateRequest>(graph, options.version, inputs));

@@ -1,6 +1,7 @@
 // Translates between the library's structs and the proto's messages.
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -13,6 +14,8 @@ using TensorProtos = google::protobuf::RepeatedPtrField<v1::Tensor>;
 
 absl::Status Encode(const std::string& name, const Tensor& tensor, v1::Tensor& proto);
 absl::Status Encode(const Tensors& tensors, TensorProtos& protos);
+// As tensors without elements.
+void Encode(const std::map<std::string, Shape>& shapes, TensorProtos& protos);
 absl::StatusOr<v1::EvaluateRequest> Encode(const std::string& graph, const Tensors& inputs,
                                            const EvaluateOptions& options);
 absl::StatusOr<v1::GradientRequest> Encode(const std::string& graph, const Tensors& inputs,

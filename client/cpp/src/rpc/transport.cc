@@ -170,4 +170,9 @@ absl::Status Stream::Finish() {
   return state_->abandoned.ok() ? state_->endpoint.channel->Translate(status) : state_->abandoned;
 }
 
+absl::Status Stream::WhyEnded() {
+  RETURN_IF_ERROR(Finish());
+  return absl::InternalError("the server ended the call without a response");
+}
+
 }  // namespace gradwire::client::internal

@@ -39,6 +39,8 @@ class Stream {
 
   // Drops any responses that are left, and waits for the call's status. Call it at most once.
   absl::Status Finish();
+  // Finish, for a call that ended before a response that was due. Never OK.
+  absl::Status WhyEnded();
 
  private:
   struct State;

@@ -3,6 +3,7 @@
 from gradwire._calls import Evaluation, Keep, Tape
 from gradwire._client import Client
 from gradwire._error import Error
+from gradwire._export import Exported
 from gradwire._local_server import LocalServer
 from gradwire._results import (
     Derivative,
@@ -31,6 +32,7 @@ __all__ = [
     "Derivative",
     "Error",
     "Evaluation",
+    "Exported",
     "Gradients",
     "Graph",
     "Hessian",

@@ -124,7 +124,7 @@ class Calls(ABC):
 
         With `per_example`, that for each row of the inputs alone, along a first axis.
         """
-        request = _request("PER_EXAMPLE" if per_example else "VJP", graph, version, of, wrt)
+        request = gradient_request("PER_EXAMPLE" if per_example else "VJP", graph, version, of, wrt)
         return self._differentiate(request, inputs, timeout, cotangent=cotangent)
 
     def jacobian(
@@ -140,7 +140,7 @@ class Calls(ABC):
     ) -> Gradients:
         """For each x of `wrt`, an array of shape of.shape + x.shape, whatever the `mode`."""
         return self._differentiate(
-            _request("JACOBIAN", graph, version, of, wrt, mode), inputs, timeout
+            gradient_request("JACOBIAN", graph, version, of, wrt, mode), inputs, timeout
         )
 
     def jvp(
@@ -154,7 +154,7 @@ class Calls(ABC):
         timeout: float | None = None,
     ) -> Jvp:
         """The derivative of `of` as the named tensors move along their `tangents`."""
-        request = _request("JVP", graph, version, of)
+        request = gradient_request("JVP", graph, version, of)
         result = self._differentiate(request, inputs, timeout, tangents=tangents)
         (tangent,) = result.values()
         return Jvp(result.value, tangent, result.version)
@@ -171,7 +171,7 @@ class Calls(ABC):
         timeout: float | None = None,
     ) -> Hessian:
         """For each a and b of `wrt`, a block [a, b] of shape of.shape + a.shape + b.shape."""
-        request = _request("HESSIAN", graph, version, of, wrt, mode)
+        request = gradient_request("HESSIAN", graph, version, of, wrt, mode)
         # A block's own name, "a,b", is ambiguous where names hold commas.
         number, value, blocks = self._run_gradient(
             encode(request, inputs=arguments(inputs)), timeout
@@ -194,7 +194,7 @@ class Calls(ABC):
         timeout: float | None = None,
     ) -> Gradients:
         """The derivative of `gradient` along `tangents`, whose names are the default `wrt`."""
-        request = _request("HVP", graph, version, of, wrt)
+        request = gradient_request("HVP", graph, version, of, wrt)
         return self._differentiate(request, inputs, timeout, cotangent=cotangent, tangents=tangents)
 
     def derivative(
@@ -209,7 +209,7 @@ class Calls(ABC):
         timeout: float | None = None,
     ) -> Derivative:
         """Differentiates `of` for each of `wrt` in turn, which may repeat names."""
-        request = _request("MIXED", graph, version, of, wrt, mode)
+        request = gradient_request("MIXED", graph, version, of, wrt, mode)
         result = self._differentiate(request, inputs, timeout)
         (tensor,) = result.values()
         return Derivative(result.value, tensor, result.version)
@@ -295,7 +295,7 @@ def to_names(names: Names | None) -> list[str] | None:
     return [names] if isinstance(names, str) else list(names)
 
 
-def _request(
+def gradient_request(
     kind: str,
     graph: str,
     version: int | None,

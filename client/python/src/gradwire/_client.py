@@ -1,20 +1,37 @@
 """The calls of a Gradwire server."""
 
 import functools
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gradwire import _models, _progress, _results, _train_data, _wire
+from gradwire import _export, _models, _progress, _results, _train_data, _wire
 from gradwire import _proto as pb
-from gradwire._calls import Calls, Names, to_names
+from gradwire._calls import Calls, Mode, Names, gradient_request, to_names
 from gradwire._connection import PIECE_BYTES, Connection
 from gradwire._error import invalid_argument
+from gradwire._export import Exported
 from gradwire._results import Graph, ServerInfo, Shapes, Tensors, TrainResult, Version
 from gradwire._stream import Stream
 from gradwire._tensors import Argument, Inputs, arguments, decode, encode
 from gradwire._train_options import Loss, Optimizer, Schedule
+
+_KINDS = {
+    "gradient": "VJP",
+    "per_example": "PER_EXAMPLE",
+    "jacobian": "JACOBIAN",
+    "jvp": "JVP",
+    "hessian": "HESSIAN",
+    "hvp": "HVP",
+    "derivative": "MIXED",
+}
+
+
+def _placeholders(shapes: Mapping[str, Sequence[int]]) -> list[pb.Tensor]:
+    return [pb.Tensor(name=name, shape=shape) for name, shape in shapes.items()]
 
 
 class Client(Calls):
@@ -56,7 +73,7 @@ class Client(Calls):
         request = pb.InferShapesRequest(
             graph=graph,
             version=version,
-            inputs=[pb.Tensor(name=name, shape=shape) for name, shape in shapes.items()],
+            inputs=_placeholders(shapes),
             outputs=to_names(outputs),
         )
         parts = encode(request, inputs=arguments(values or {}))
@@ -98,6 +115,8 @@ class Client(Calls):
         weights = to_names(trainable)
         if weights == []:
             raise invalid_argument("trainable names no weight; pass None for the default ones")
+        if not 0 <= seed < 2**64:
+            raise invalid_argument(f"seed must be from 0 to 2**64 - 1, not {seed}")
         config = pb.TrainConfig(
             loss=pb.Loss(tensor=loss) if isinstance(loss, str) else loss.to_proto(),
             optimizer=optimizer.to_proto() if optimizer else None,
@@ -162,16 +181,84 @@ class Client(Calls):
         `model` is an `onnx.ModelProto`, or a path or bytes in ONNX's binary or text form, or the
         text itself. A path brings along the model's external data files.
         """
-        content = memoryview(_models.to_onnx(model))
-        number = pb.PutGraphRequest.ONNX_FIELD_NUMBER
-        requests = (
-            encode(pb.PutGraphRequest(graph=graph if start == 0 else None))
-            + _wire.field(number, [content[start : start + PIECE_BYTES]])
-            for start in range(0, max(len(content), 1), PIECE_BYTES)
-        )
-        with self._connection.stream("PutGraph", requests, timeout) as replies:
+        upload = _models.to_upload(model)
+        fields = pb.PutGraphRequest
+
+        def requests() -> Iterator[_wire.Parts]:
+            content = memoryview(upload.content)
+            for start in range(0, max(len(content), 1), PIECE_BYTES):
+                piece = _wire.field(
+                    fields.ONNX_FIELD_NUMBER, [content[start : start + PIECE_BYTES]]
+                )
+                yield encode(pb.PutGraphRequest(graph=graph if start == 0 else None)) + piece
+            for location, path in upload.external_data.items():
+                header = pb.PutGraphRequest(external_data={"location": location}).external_data
+                with path.open("rb") as file:
+                    while data := file.read(PIECE_BYTES):
+                        piece = encode(header) + _wire.field(header.DATA_FIELD_NUMBER, [data])
+                        yield _wire.field(fields.EXTERNAL_DATA_FIELD_NUMBER, piece)
+
+        with self._connection.stream("PutGraph", requests(), timeout) as replies:
             (reply,) = replies
         return _results.to_graph(pb.Graph.FromString(reply))
+
+    def export(
+        self,
+        graph: str,
+        path: str | os.PathLike[str],
+        *,
+        version: int | None = None,
+        external_data: bool = False,
+        timeout: float | None = None,
+    ) -> Exported:
+        """Saves one version as a standard ONNX model.
+
+        Its weights go in `path` + ".data" if it would reach 2 GiB, or with `external_data`.
+        """
+        request = pb.ExportGraphRequest(graph=graph, version=version, external_data=external_data)
+        return self._export(request, Path(path), timeout)
+
+    def export_derivative(
+        self,
+        graph: str,
+        path: str | os.PathLike[str],
+        shapes: Mapping[str, Sequence[int]],
+        *,
+        kind: str = "gradient",
+        of: str | None = None,
+        wrt: Names | None = None,
+        tangents: Mapping[str, Sequence[int]] | None = None,
+        cotangent: Sequence[int] | None = None,
+        mode: Mode = "auto",
+        version: int | None = None,
+        external_data: bool = False,
+        timeout: float | None = None,
+    ) -> Exported:
+        """Saves a plain ONNX model that computes a derivative, for inputs of these `shapes`.
+
+        `kind` is "per_example" or the name of the call: "gradient", "jacobian", "jvp", "hessian",
+        "hvp" or "derivative". The arguments are that call's, with shapes in place of arrays.
+        The model takes a tangent as "x_tangent" and a cotangent as "y_cotangent". It gives the
+        value, and then each derivative as "x_grad", or a JVP's as "y_tangent".
+        """
+        if kind not in _KINDS:
+            raise invalid_argument(f"kind must be one of {', '.join(_KINDS)}, not {kind!r}")
+        call = gradient_request(_KINDS[kind], "", None, of, wrt, mode)
+        call.inputs.extend(_placeholders(shapes))
+        call.tangents.extend(_placeholders(tangents or {}))
+        if cotangent is not None:
+            call.cotangent.CopyFrom(pb.Tensor(name="cotangent", shape=cotangent))
+        request = pb.ExportGraphRequest(
+            graph=graph, version=version, derivative=call, external_data=external_data
+        )
+        return self._export(request, Path(path), timeout)
+
+    def _export(
+        self, request: pb.ExportGraphRequest, path: Path, timeout: float | None
+    ) -> Exported:
+        request.data_location = _export.data_path(path).name
+        with self._connection.stream("ExportGraph", [encode(request)], timeout) as replies:
+            return _export.save(replies, path)
 
     def weights(
         self,
@@ -182,10 +269,12 @@ class Client(Calls):
         timeout: float | None = None,
     ) -> Tensors:
         """Reads all the weights, or those named."""
-        request = pb.ReadWeightsRequest(
-            graph=graph, version=version, names=to_names(names), encoding="RAW"
-        )
+        wanted = to_names(names)
         result = Tensors()
+        if wanted == []:  # To the server, no names mean all.
+            result.version = self.describe(graph, version=version, timeout=timeout).version
+            return result
+        request = pb.ReadWeightsRequest(graph=graph, version=version, names=wanted, encoding="RAW")
         with self._connection.stream("ReadWeights", [encode(request)], timeout) as replies:
             for serialised in replies:
                 reply, tensors = decode(pb.ReadWeightsResponse, serialised)

@@ -1,5 +1,6 @@
 """Calls the service's methods on serialised messages, and turns gRPC's failures into Error."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from typing import Any, cast
 import grpc
 
 from gradwire import _proto as pb
-from gradwire._error import Error
+from gradwire._error import Error, invalid_argument
 from gradwire._wire import Parts
 
 # The size to aim for in a stream's messages: large enough to hide the cost of each, and small
@@ -24,6 +25,20 @@ _OPTIONS: dict[str, int | str] = {
     "grpc.max_reconnect_backoff_ms": 1000,
     "grpc.use_local_subchannel_pool": 1,
 }
+
+# Past this many seconds, some three years, deadlines overflow in gRPC and in Python's locks.
+_FOREVER = min(1e8, threading.TIMEOUT_MAX)
+
+
+def time_limit(timeout: float | None) -> float | None:
+    """A timeout as gRPC and locks take it."""
+    if timeout is None or timeout >= _FOREVER:
+        return None
+    if timeout < 0:
+        return 0
+    if math.isnan(timeout):
+        raise invalid_argument("timeout must be a number of seconds, not nan")
+    return timeout
 
 
 class Connection:
@@ -46,14 +61,14 @@ class Connection:
 
     def call(self, method: str, request: Parts, timeout: float | None) -> bytes:
         try:
-            reply: bytes = self._unary[method](b"".join(request), timeout)
+            reply: bytes = self._unary[method](b"".join(request), time_limit(timeout))
         except grpc.RpcError as failure:
             raise self.error(failure) from None
         return reply
 
     def start(self, method: str, requests: Iterator[bytes], timeout: float | None = None) -> Any:
         """gRPC's own streaming call. Pass its failures to `error`."""
-        return self._streaming[method](requests, timeout)
+        return self._streaming[method](requests, time_limit(timeout))
 
     @contextmanager
     def stream(

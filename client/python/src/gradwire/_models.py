@@ -1,4 +1,4 @@
-"""Turns a model, in any form that `put` takes, into one self-contained ONNX file.
+"""Turns a model, in any form that `put` takes, into the bytes to upload.
 
 `onnx` is imported only for the forms that need it, as that takes longer than most uploads.
 """
@@ -6,12 +6,14 @@
 import codecs
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
-from google.protobuf.message import DecodeError, EncodeError
+import grpc
+from google.protobuf.message import DecodeError, EncodeError, Message
 
-from gradwire._error import invalid_argument
+from gradwire._error import Error, invalid_argument
 
 if TYPE_CHECKING:
     import onnx
@@ -20,22 +22,36 @@ Model = Union[str, os.PathLike[str], bytes, bytearray, memoryview, "onnx.ModelPr
 
 # The first few bytes of a binary model hold field tags and lengths, which no text does.
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+# What every model in text has some of, and hardly any name of a file.
+_SYNTAX = re.compile(r"=>|[\n\r{}<]")
 # The serialised key by which a tensor names the file of its data.
 _EXTERNAL_DATA_KEY = b"\x0a\x08location"
 
 
-def to_onnx(model: Model) -> bytes:
-    if isinstance(model, str) and "=>" in model:  # Every graph's signature has one.
-        return _from_content(model.encode(), "the model")
+class Upload(NamedTuple):
+    content: bytes
+    """A serialised ModelProto."""
+    external_data: dict[str, Path]
+    """Files, by the names that the model has for them."""
+
+
+def to_upload(model: Model) -> Upload:
+    if isinstance(model, str) and _SYNTAX.search(model) and not os.path.exists(model):
+        return Upload(_from_content(model.encode(), "the model"), {})
     if isinstance(model, (str, os.PathLike)):
         path = Path(model)
-        return _inline_external_data(_from_content(path.read_bytes(), f"'{path}'"), path)
+        content = _from_content(path.read_bytes(), f"'{path}'")
+        return Upload(content, {name: _find(name, path) for name in _locations(content)})
     if isinstance(model, (bytes, bytearray, memoryview)):
-        return _from_content(bytes(model), "the model")
+        return Upload(_from_content(bytes(model), "the model"), {})
     if not hasattr(model, "opset_import"):
         raise TypeError(f"expected a path, bytes or an onnx.ModelProto, got {type(model).__name__}")
-    serialised: bytes = model.SerializeToString()
-    return serialised
+    try:
+        return Upload(model.SerializeToString(), {})
+    except (EncodeError, ValueError) as error:
+        raise invalid_argument(
+            f"{error}: save a model of 2 GiB or more with external data, and put its path"
+        ) from None
 
 
 def _from_content(content: bytes, label: str) -> bytes:
@@ -47,27 +63,62 @@ def _from_content(content: bytes, label: str) -> bytes:
     import onnx.parser
 
     try:
-        model = onnx.parser.parse_model(content.decode("utf-16" if utf16 else "utf-8-sig"))
+        text = content.decode("utf-16" if utf16 else "utf-8-sig")
+        model = onnx.parser.parse_model(re.sub("\r\n?", "\n", text))
     except (onnx.parser.ParseError, ValueError, IndexError, RuntimeError) as error:
         reason = error.args[0] if isinstance(error, onnx.parser.ParseError) else error
         if isinstance(reason, bytes):
             reason = reason.decode(errors="replace")
         raise invalid_argument(f"{label} is neither binary ONNX nor valid text: {reason}") from None
+    # The parser takes these for bit patterns, so that `float16 {1}` would be 6e-8.
+    halves = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+    if any(tensor.data_type in halves and any(tensor.int32_data) for tensor in _tensors(model)):
+        raise Error(
+            grpc.StatusCode.UNIMPLEMENTED,
+            "float16 and bfloat16 elements are not supported in text: use Cast, or a binary file",
+        )
     serialised: bytes = model.SerializeToString()
     return serialised
 
 
-def _inline_external_data(content: bytes, path: Path) -> bytes:
+def _tensors(message: Message) -> Iterator[Any]:
+    """Every TensorProto, at any depth."""
+    if message.DESCRIPTOR.name == "TensorProto":
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for inner in [value] if isinstance(value, Message) else value:
+                yield from _tensors(inner)
+
+
+def _locations(content: bytes) -> list[str]:
     if _EXTERNAL_DATA_KEY not in content:
-        return content
+        return []
 
     import onnx
 
     try:
-        model = onnx.load_model_from_string(content)
-        # This refuses a file outside the model's folder.
-        onnx.load_external_data_for_model(model, str(path.absolute().parent))
-        serialised: bytes = model.SerializeToString()
-    except (DecodeError, EncodeError, onnx.checker.ValidationError, ValueError) as error:
-        raise invalid_argument(f"cannot read '{path}' with its external data: {error}") from None
-    return serialised
+        model = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        return []  # The server says what is wrong with it.
+    external = (tensor for tensor in _tensors(model) if tensor.data_location == tensor.EXTERNAL)
+    entries = (entry for tensor in external for entry in tensor.external_data)
+    names = {entry.value for entry in entries if entry.key == "location"}
+    return sorted(name for name in names if isinstance(name, str))  # Or else it is not UTF-8.
+
+
+def _find(location: str, model: Path) -> Path:
+    """A model may come from anyone, so it must not get a file from elsewhere uploaded."""
+    folder = model.absolute().parent.resolve()
+    try:
+        path = (folder / location).resolve()
+        if not path.is_relative_to(folder):
+            problem = "is outside its folder"
+        elif path.is_file():
+            return path
+        else:
+            problem = "is missing, or is not a plain file"
+    except (OSError, RuntimeError, ValueError) as error:
+        problem = f"cannot be read: {error}"
+    raise invalid_argument(f"the external data {location!r} of '{model}' {problem}")

@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from gradwire._calls import Calls
-from gradwire._connection import Connection
+from gradwire._connection import Connection, time_limit
 from gradwire._error import Error
 from gradwire._wire import Parts
 
@@ -35,7 +35,8 @@ class Stream(Calls):
                 self._open.popitem()[1].finish()
 
     def _call(self, method: str, request: Parts, timeout: float | None) -> bytes:
-        if not self._lock.acquire(timeout=-1 if timeout is None else max(timeout, 0)):
+        timeout = time_limit(timeout)
+        if not self._lock.acquire(timeout=-1 if timeout is None else timeout):
             raise _timed_out()
         try:
             if self._closed:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import ml_dtypes  # noqa: F401  It gives NumPy the dtype bfloat16.
 import numpy as np
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
@@ -22,8 +23,8 @@ DTYPES: dict[int, np.dtype[Any]] = {
     for value in pb.DESCRIPTOR.enum_types_by_name["DType"].values
     if value.number != 0
 }
-_WIRE_DTYPES = {
-    given: dtype for dtype in DTYPES.values() for given in (dtype, dtype.newbyteorder())
+_WIRE_DTYPES = {dtype: dtype for dtype in DTYPES.values()} | {
+    dtype.newbyteorder(): dtype for dtype in DTYPES.values() if dtype.kind != "V"
 }
 _RAW = (pb.Tensor.RAW_FIELD_NUMBER,)
 
@@ -139,7 +140,7 @@ def _encode_raw(number: int, name: str, array: Array) -> _wire.Parts:
 
 
 def _raw(array: Array) -> memoryview:
-    return np.ascontiguousarray(array, _WIRE_DTYPES[array.dtype]).ravel().data.cast("B")
+    return np.ascontiguousarray(array, _WIRE_DTYPES[array.dtype]).ravel().view(np.uint8).data
 
 
 @_remember
@@ -155,8 +156,8 @@ def _raw_prefix(
 def _encode_numbers(number: int, name: str, array: Array) -> _wire.Parts:
     tensor = pb.Tensor(name=name, shape=array.shape)
     numbers = array.ravel()
-    if array.dtype.kind == "f":
-        tensor.values.extend(numbers.tolist())
+    if array.dtype.kind in "fV":  # The latter is bfloat16.
+        tensor.values.extend(numbers.astype(np.float64).tolist())
     elif array.dtype.kind == "u":
         tensor.uint_values.extend(numbers.tolist())
     else:

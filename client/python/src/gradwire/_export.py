@@ -1,0 +1,46 @@
+"""Saves what ExportGraph sends."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from gradwire import _proto as pb
+
+
+@dataclass(frozen=True)
+class Exported:
+    """The files that an export wrote."""
+
+    version: int
+    path: Path
+    data_path: Path | None
+    """That of the external data, if the model has any."""
+
+
+def data_path(path: Path) -> Path:
+    return path.with_name(path.name + ".data")
+
+
+def save(replies: Iterable[bytes], path: Path) -> Exported:
+    """Replaces a file only once all has come, so a call that fails leaves the old ones whole."""
+    targets = {"external_data": data_path(path), "onnx": path}
+    drafts: dict[str, BinaryIO] = {}
+    version = 0
+    with ExitStack() as stack:
+        for reply in map(pb.ExportGraphResponse.FromString, replies):
+            version, kind = reply.version, reply.WhichOneof("piece")
+            if kind not in drafts:
+                draft = path.with_name(f".gradwire-{secrets.token_hex(8)}")
+                drafts[kind] = stack.enter_context(draft.open("xb"))
+                stack.callback(draft.unlink, missing_ok=True)
+            drafts[kind].write(getattr(reply, kind))
+        for file in drafts.values():
+            file.close()
+        for kind, target in targets.items():
+            if kind in drafts:
+                os.replace(drafts[kind].name, target)
+    return Exported(version, path, data_path(path) if "external_data" in drafts else None)
