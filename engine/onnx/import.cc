@@ -7,6 +7,7 @@
 #include "engine/onnx/flatten.h"
 #include "engine/onnx/format/parse.h"
 #include "engine/onnx/initializers.h"
+#include "engine/onnx/operators/classical.h"
 #include "engine/onnx/rewrites/rewrites.h"
 #include "engine/onnx/walk.h"
 
@@ -40,10 +41,12 @@ absl::Status RestoreAndRecord(ModelFile& file, ModelSource& source) {
 
 absl::StatusOr<Model> MakeModel(ModelFile file, ModelSource& source, const std::stop_token& stop) {
   GW_RETURN_IF_ERROR(RestoreAndRecord(file, source));
+  source.lifted = LiftCoefficients(file);
   UniqueNames names;
   ExpansionBudget budget;
   GW_ASSIGN_OR_RETURN(OnnxGraph flat, Flatten(file, names, budget));
   GW_RETURN_IF_ERROR(CheckNotStopped(stop));
+  GW_RETURN_IF_ERROR(RewriteSequences(flat, names, budget));
   GW_RETURN_IF_ERROR(ExpandOperators(flat, names, budget));
   GW_RETURN_IF_ERROR(RewriteScans(flat, names, budget));
   GW_RETURN_IF_ERROR(RewriteSparseTensors(flat, names));

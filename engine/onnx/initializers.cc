@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "engine/onnx/operator.h"
 #include "engine/onnx/pytorch_marks.h"
@@ -24,6 +25,11 @@ bool HasGeneratedName(absl::string_view name) {
          std::ranges::all_of(name, absl::ascii_isdigit);
 }
 
+// "coefficient1", "coef", "intercepts"
+bool IsSklearnParameter(absl::string_view name) {
+  return absl::StartsWith(name, "coef") || absl::StartsWith(name, "intercept");
+}
+
 // Zeros mixed with ones, or with numbers low enough to vanish in a softmax.
 bool LooksLikeMask(const Tensor& tensor) {
   int64_t zeros = 0;
@@ -39,6 +45,7 @@ class Classifier {
  public:
   explicit Classifier(const ModelFile& file)
       : from_pytorch_(IsFromPyTorch(file)),
+        from_sklearn_(file.producer == "skl2onnx"),
         has_marks_(HasMarks(file)),
         has_signature_(!ModuleTensorsOf(file).empty()),
         from_parameters_(FoldedFromParameters(file)) {
@@ -63,6 +70,7 @@ class Classifier {
     const auto entry = uses_.find(initializer.name);
     const Use use = entry == uses_.end() ? Use::kOther : entry->second;
     if (use == Use::kWeight) return Role::kTrainable;
+    if (from_sklearn_) return IsSklearnParameter(initializer.name) ? Role::kTrainable : untrained;
     if (has_marks_ || HasGeneratedName(initializer.name)) return untrained;
     if (use == Use::kFixed || (from_pytorch_ && LooksLikeMask(tensor))) return Role::kFrozen;
     return Role::kTrainable;
@@ -83,6 +91,7 @@ class Classifier {
   }
 
   bool from_pytorch_;
+  bool from_sklearn_;
   bool has_marks_;
   bool has_signature_;
   absl::flat_hash_set<absl::string_view> from_parameters_;

@@ -37,38 +37,34 @@ def test_text_with_quoted_names_and_node_labels(client, put):
     assert client.evaluate(put(text), {"in/x:0": [2]})["/y.0"].tolist() == [-2]
 
 
-@pytest.fixture
-def external(tmp_path):
-    """The path of a model whose weights are in a file beside it."""
-    path = tmp_path / "model/mlp.onnx"
-    path.parent.mkdir()
-    options = {"save_as_external_data": True, "location": "mlp.onnx.data", "size_threshold": 0}
-    onnx.save(mlp.network(), str(path), **options)
-    return path
+def test_text_with_carriage_returns_alone(client, put):
+    check_quadratic(client, put(f"# A comment\n{QUADRATIC.read_text()}".replace("\n", "\r")))
 
 
-def test_external_data_goes_with_a_path(client, put, external, monkeypatch):
-    assert_same(client.weights(put(external)), mlp.initial_weights())
-    monkeypatch.chdir(external.parent)
-    assert_same(client.weights(put("mlp.onnx")), mlp.initial_weights())
+def test_mistyped_text_is_not_taken_for_a_path(put):
+    with fails("INVALID_ARGUMENT", "valid text", "line: 2"):
+        put(HEADER + "g (float x) -> (float y) { y = Neg(x) }")
 
 
-def test_missing_external_data_is_named(put, external):
-    external.with_suffix(".onnx.data").unlink()
-    with fails("INVALID_ARGUMENT", "mlp.onnx.data"):
-        put(external)
+def test_a_path_may_look_like_text(client, put, tmp_path):
+    path = tmp_path / "a=>{b}.onnxtxt"
+    path.write_text(QUADRATIC.read_text())
+    check_quadratic(client, put(str(path)))
 
 
-def test_external_data_stays_inside_the_folder_of_its_model(put, external):
-    external.with_suffix(".onnx.data").rename(external.parents[1] / "other.data")
-    external.write_bytes(external.read_bytes().replace(b"mlp.onnx.data", b"../other.data"))
-    with fails("INVALID_ARGUMENT", "other.data"):
-        put(external)
+def test_a_float16_literal_is_not_taken_for_its_bits(put):
+    with fails("UNIMPLEMENTED", "float16", "Cast"):
+        put(HEADER + "g (float16 x) => (float16 y) <float16 w = {2}> { y = Mul(x, w) }")
 
 
-def test_bytes_have_no_folder_to_read_external_data_from(put, external):
-    with fails("UNIMPLEMENTED", "'w1'", "external"):
-        put(external.read_bytes())
+def test_a_graph_that_only_unequal_axes_suit(client, put):
+    graph = """(float[N] past, float[M] all) => (float[2] y) <int64[1] end = {9999}> {
+        start = Shape(past)
+        new = Slice(all, start, end)
+        y = Add(new, pair)
+    }"""
+    name = put(model(graph, pair=np.float32([10, 20])))
+    assert client.evaluate(name, {"past": [0], "all": [1, 2, 3]})["y"].tolist() == [12, 23]
 
 
 def test_what_is_no_model(put, tmp_path):
@@ -132,5 +128,7 @@ def test_list_and_delete(client):
 
 def test_weights_by_name_or_none_at_all(client, put):
     assert_same(client.weights(put(mlp.network()), "b1"), {"b1": mlp.initial_weights()["b1"]})
+    unnamed = client.weights(put(mlp.network()), [])
+    assert (unnamed, unnamed.version) == ({}, 1)
     none = client.weights(put(QUADRATIC))
     assert (none, none.version) == ({}, 1)

@@ -47,7 +47,9 @@ absl::StatusOr<TensorSpec> ReadSpec(const char* role, const onnx::ValueInfoProto
                                     bool needs_type) {
   GW_RETURN_IF_ERROR(CheckTensorName(role, value.name()));
   const onnx::TypeProto& type = value.type();
+  // Inside a graph, what is a sequence or an optional follows from the node that makes it.
   const bool untyped = type.value_case() == onnx::TypeProto::VALUE_NOT_SET ||
+                       type.has_sequence_type() || type.has_optional_type() ||
                        (type.has_tensor_type() && type.tensor_type().elem_type() == 0);
   absl::StatusOr<TensorSpec> spec = untyped && !needs_type ? TensorSpec() : ReadType(type);
   GW_RETURN_IF_ERROR(Within(spec.status(), role, " '", value.name(), "'"));

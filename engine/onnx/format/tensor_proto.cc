@@ -149,7 +149,11 @@ absl::StatusOr<TensorSpec> ReadType(const onnx::TypeProto& type) {
   if (type.has_tensor_type()) return ReadTensorType(type.tensor_type(), false);
   if (type.has_sparse_tensor_type()) return ReadTensorType(type.sparse_tensor_type(), true);
   if (type.value_case() == onnx::TypeProto::VALUE_NOT_SET) return InvalidArgument("it has no type");
-  return absl::UnimplementedError("sequences, maps and optionals are not supported");
+  if (type.sequence_type().elem_type().has_map_type()) {  // What ZipMap gives.
+    return TensorSpec{.dtype = DType::kFloat32, .shape = std::vector<DimSpec>(2)};
+  }
+  return absl::UnimplementedError(
+      "sequences, maps and optionals are not supported as a model's inputs and outputs");
 }
 
 }  // namespace gradwire

@@ -7,6 +7,10 @@
 
 namespace gradwire {
 
+// Does away with sequences (see operators/sequences.h). A loop that only appends to one gets a scan
+// output for it. Any other loop or branch carries its elements as the rows of one tensor.
+absl::Status RewriteSequences(OnnxGraph& graph, UniqueNames& names, ExpansionBudget& budget);
+
 // Replaces each node whose operator has an `expand`.
 absl::Status ExpandOperators(OnnxGraph& graph, UniqueNames& names, ExpansionBudget& budget);
 

@@ -70,9 +70,17 @@ TEST_F(BinaryTest, RefusesDataShorterThanItsShape) {
   ExpectRefusal(kInvalid, "initializer 'w': float32[549755813888] takes 2199023255552 bytes");
 }
 
-TEST_F(BinaryTest, RefusesExternalData) {
+TEST_F(BinaryTest, RefusesExternalDataThatIsNowhere) {
   weight_.set_data_location(onnx::TensorProto::EXTERNAL);
-  ExpectRefusal(kUnimplemented, "initializer 'w': external data");
+  ExpectRefusal(kInvalid, "initializer 'w': its external data has no location");
+}
+
+TEST_F(BinaryTest, StopsWhenCancelled) {
+  const std::stop_source stop;
+  stop.request_stop();
+  const std::string bytes = model_.SerializeAsString();
+  ExpectError(Import(Upload{.content = bytes, .stop = stop.get_token()}).status(),
+              absl::StatusCode::kCancelled, "cancelled");
 }
 
 TEST_F(BinaryTest, RefusesSequences) {

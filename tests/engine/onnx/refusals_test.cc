@@ -88,8 +88,8 @@ TEST(RefusalsTest, TheFormOfAnotherOpset) {
       {"y = Clip<min = 0.0>(x)", "'min' is an attribute before opset 11"},
       {"y = Slice<starts = [0], ends = [1]>(x, , , , one)", "'steps'", kInvalid, 9},
       {"y, z = Split<axis = 1>(x)", "cannot split an axis of size 3 into [2, 2]", kInvalid, 17},
-      {"y = Relu(x)", "opset 8 of domain \"\" is not supported, only 9 to 26", kUnimplemented, 8},
-      {"y = Relu(x)", "opset 27", kUnimplemented, 27},
+      {"y = Relu(x)", "opset 8 of domain \"\" is not supported, only 9 to 29", kUnimplemented, 8},
+      {"y = Relu(x)", "opset 30", kUnimplemented, 30},
   });
 }
 

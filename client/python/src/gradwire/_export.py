@@ -1,6 +1,5 @@
 """Saves what ExportGraph sends."""
 
-import os
 import secrets
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -42,5 +41,5 @@ def save(replies: Iterable[bytes], path: Path) -> Exported:
             file.close()
         for kind, target in targets.items():
             if kind in drafts:
-                os.replace(drafts[kind].name, target)
+                Path(drafts[kind].name).replace(target)
     return Exported(version, path, data_path(path) if "external_data" in drafts else None)

@@ -36,7 +36,7 @@ class Upload(NamedTuple):
 
 
 def to_upload(model: Model) -> Upload:
-    if isinstance(model, str) and _SYNTAX.search(model) and not os.path.exists(model):
+    if isinstance(model, str) and _is_text(model):
         return Upload(_from_content(model.encode(), "the model"), {})
     if isinstance(model, (str, os.PathLike)):
         path = Path(model)
@@ -52,6 +52,11 @@ def to_upload(model: Model) -> Upload:
         raise invalid_argument(
             f"{error}: save a model of 2 GiB or more with external data, and put its path"
         ) from None
+
+
+def _is_text(model: str) -> bool:
+    # Path.exists raises for a long text.
+    return bool(_SYNTAX.search(model)) and not os.path.exists(model)  # noqa: PTH110
 
 
 def _from_content(content: bytes, label: str) -> bytes:
