@@ -8,6 +8,7 @@
 #include "engine/onnx/format/parse.h"
 #include "engine/onnx/initializers.h"
 #include "engine/onnx/operators/classical.h"
+#include "engine/onnx/rewrites/random_keys.h"
 #include "engine/onnx/rewrites/rewrites.h"
 #include "engine/onnx/walk.h"
 
@@ -49,6 +50,7 @@ absl::StatusOr<Model> MakeModel(ModelFile file, ModelSource& source, const std::
   GW_RETURN_IF_ERROR(RewriteSequences(flat, names, budget));
   GW_RETURN_IF_ERROR(ExpandOperators(flat, names, budget));
   GW_RETURN_IF_ERROR(RewriteScans(flat, names, budget));
+  GW_RETURN_IF_ERROR(AddRandomKeys(flat, names));
   GW_RETURN_IF_ERROR(RewriteSparseTensors(flat, names));
   GW_RETURN_IF_ERROR(RewriteRunTimeSlices(flat, names));
   GW_RETURN_IF_ERROR(CheckNotStopped(stop));

@@ -75,8 +75,8 @@ double AsShortDecimal(T x) {
   constexpr auto kFormat = std::chars_format::scientific;
   if constexpr (std::is_same_v<T, float>) {
     if (rounds_back(std::to_chars(text, std::end(text), x, kFormat))) return decimal;
-  } else if constexpr (std::is_same_v<T, Float16>) {
-    // The standard library cannot print this type. Five digits are always enough.
+  } else if constexpr (IsHalf(DTypeOf<T>())) {
+    // The standard library cannot print these types. Five digits are always enough.
     for (int digits = 1; digits <= 5; ++digits) {
       if (rounds_back(std::to_chars(text, std::end(text), exact, kFormat, digits - 1))) {
         return decimal;

@@ -51,6 +51,11 @@ GRAPHS = {
         one=[1],
         two=[2],
     ),
+    "steps": unary(
+        """a = Floor(x) b = Round(x) c = Mod<fmod = 1>(x, third) d = Atan(x) e = Elu(x)
+        f = Less(a, b) g = Less(c, d) h = Xor(f, g) i = Sum(a, c, e) y = Where(h, i, d)""",
+        third=1 / 3,
+    ),
     "loss": unary("y = SoftmaxCrossEntropyLoss(x, labels)", labels=np.arange(8).reshape(2, 4) % 3),
 }
 

@@ -28,7 +28,7 @@ def external(folder):
 
 
 def pointing(folder, dtype="float32", shape=(2,), **places):
-    """The path of a model that returns each tensor of `places`: the entries that say where it is."""
+    """The path of a model that returns each tensor of `places`, which say where they are."""
     data_type = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     proto = model("() => () {}")
     for name, place in places.items():

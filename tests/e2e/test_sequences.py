@@ -28,11 +28,15 @@ GRAPHS = {
         e = SequenceEmpty<dtype = 11>()  a = SequenceInsert(e, x)  row = Gather(x, sizes)
         b = SequenceInsert(a, row, zero)  s = Sin(x)  c = SequenceInsert(b, s, last)
         d = SequenceErase(c)  y = ConcatFromSequence<axis = 0>(d)""",
-    "stacked": "s = Sin(x) a = SequenceConstruct(x, s) y = ConcatFromSequence<axis = -1, new_axis = 1>(a)",
+    "stacked": """
+        s = Sin(x)  a = SequenceConstruct(x, s)
+        y = ConcatFromSequence<axis = -1, new_axis = 1>(a)""",
     "even pieces": "s = SplitToSequence(x, two) y = SequenceAt(s, one)",
     "the last short piece": "s = SplitToSequence(x, two) y = SequenceAt(s, last)",
     "listed pieces": "s = SplitToSequence(x, sizes) y = SequenceAt(s, one)",
-    "pieces joined": "s = SplitToSequence(x, two) t = SequenceInsert(s, x) y = ConcatFromSequence<axis = 0>(t)",
+    "pieces joined": """
+        s = SplitToSequence(x, two)  t = SequenceInsert(s, x)
+        y = ConcatFromSequence<axis = 0>(t)""",
     "unbound": "s = SplitToSequence<axis = 1, keepdims = 0>(x) y = ConcatFromSequence<axis = 0>(s)",
     "positions from data": """
         s = SplitToSequence(x)  a = SequenceAt(s, n)  b = Sin(a)  t = SequenceInsert(s, b, n)
@@ -40,7 +44,8 @@ GRAPHS = {
     "length": """
         s = SplitToSequence(x, two)  l = SequenceLength(s)  f = Cast<to = 11>(l)  y = Mul(x, f)""",
     "a loop appends": loop(
-        "f = Cast<to = 11>(i) a = Mul(x, f) b = Sin(a) r = SequenceInsert(s, a) t = SequenceInsert(r, b)"
+        """f = Cast<to = 11>(i)  a = Mul(x, f)  b = Sin(a)
+        r = SequenceInsert(s, a)  t = SequenceInsert(r, b)"""
     ),
     "a loop reads what it appended": loop(
         "a = SequenceAt(s, last) b = Sin(a) t = SequenceInsert(s, b)"

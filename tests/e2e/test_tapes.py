@@ -118,3 +118,21 @@ def test_faults(client, graph):
     assert_gone(gradwire.Tape(client, "made-up"))
     with pytest.raises(AttributeError, match="keep="):
         client.evaluate(graph, {"x": X}).tape.release()
+
+
+def test_a_last_use_whose_reply_is_too_large_leaves_the_tape(server_binary):
+    with gradwire.LocalServer(server_binary, "--max-message-bytes", "20000") as server:
+        server.client.put("m", mlp.network())
+        tape = server.client.evaluate("m", {"x": X}, keep=KEEP).tape
+        with fails("RESOURCE_EXHAUSTED", "--max-message-bytes"):
+            tape.gradient(normal(100, 4, 3), release=True)
+        check(tape.gradient(release=True), np.ones((4, 3)))
+        with fails("NOT_FOUND"):
+            gradwire.Tape(server.client, tape.handle).gradient()
+
+
+def test_a_last_use_frees_a_tape_for_an_inner_tensor(client, put):
+    tape = client.evaluate(put(mlp.network()), {"x": X}, keep=gradwire.Keep(wrt="hidden")).tape
+    assert tape.gradient(release=True)["hidden"].shape == (4, 7)
+    with fails("NOT_FOUND"):
+        gradwire.Tape(client, tape.handle).gradient()

@@ -135,6 +135,21 @@ def test_a_put_during_a_train_wins(client, graph):
     assert list(client.describe(graph).outputs) == ["z"]
 
 
+@pytest.mark.parametrize("train_each_chunk", [False, True])
+def test_a_delete_ends_a_train_that_waits_for_data(client, graph, train_each_chunk):
+    ended = threading.Event()
+
+    def chunks():
+        # More than gRPC's windows hold, so the server has begun to read.
+        yield from [mlp.data(rows=20_000)] * 12
+        client.delete(graph)
+        ended.wait()
+
+    with fails("ABORTED", graph):
+        client.train(graph, chunks(), train_each_chunk=train_each_chunk, timeout=60, **STEP)
+    ended.set()
+
+
 def test_old_trained_versions_go_but_the_upload_stays(client, graph):
     kept = client.info().limits["max_trained_versions"]
     for _ in range(kept + 1):

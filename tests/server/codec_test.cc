@@ -272,6 +272,15 @@ TEST(MessageWriterTest, RefusesAReplyPastTheLimit) {
   EXPECT_THAT(writer.AddTensor(kOutputs, tensor, v1::RAW, 1000), Fails(kResourceExhausted, "1000"));
 }
 
+TEST(MessageWriterTest, StopsWritingNumbers) {
+  const NamedTensor tensor{"y", Tensor::Zeros({DType::kFloat32, {600}}).value()};
+  const std::stop_source stop;
+  stop.request_stop();
+  MessageWriter writer(v1::EvaluateResponse{});
+  EXPECT_THAT(writer.AddTensor(kOutputs, tensor, v1::NUMBERS, kNoLimit, stop.get_token()),
+              Fails(kCancelled, "cancelled"));
+}
+
 TEST(ParseTest, StopsARequestThatSwellsInMemory) {
   std::string empty_tensors;
   for (int i = 0; i < 1'000'000; ++i) empty_tensors.append("\x1a\x00", 2);

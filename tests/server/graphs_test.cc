@@ -78,6 +78,17 @@ TEST_F(RegistryTest, AGraphIsForgottenOnceNothingPinsIt) {
   EXPECT_THAT(forgotten_, ElementsAre(id));
 }
 
+TEST_F(RegistryTest, NeverReusesANumberOfANameThatItForgets) {
+  const Model line = Line();
+  for (size_t i = 0; i <= Registry::kRememberedNames; ++i) {
+    const std::string name = std::to_string(10'000 + i);
+    ASSERT_EQ(registry_.Put(name, line).value()->number, 1);
+    ASSERT_TRUE(registry_.Delete(name).ok());
+  }
+  EXPECT_EQ(registry_.Put("10000", line).value()->number, 2);
+  EXPECT_EQ(registry_.Put("new", line).value()->number, 2);  // It might have been forgotten too.
+}
+
 TEST_F(RegistryTest, ListsByName) {
   for (const char* name : {"b", "a.1", "b", "A_-"}) ASSERT_TRUE(registry_.Put(name, Line()).ok());
   std::vector<std::string> listed;

@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "engine/onnx/export/graph_writer.h"
+#include "engine/onnx/export/indexing.h"
 #include "engine/program/decompose.h"
 #include "engine/program/layer.h"
 #include "engine/program/ops.h"
@@ -72,6 +73,29 @@ std::string WriteLog1p(const Writing& w) {
   return g.Add("Sub", {g.Add("Log", {u}), excess});
 }
 
+// Near 0, it is Tanh(x / 2) * (Exp(x) + 1), in which nothing cancels.
+std::string WriteExpm1(const Writing& w) {
+  GraphWriter& g = w.graph;
+  const std::string exp = Direct(w, "Exp");
+  const std::string tanh = g.Add("Tanh", {g.Add("Mul", {w.operands[0], Scalar(w, 0.5)})});
+  const std::string near = g.Add("Mul", {tanh, g.Add("Add", {exp, Scalar(w, 1)})});
+  const std::string far = g.Add("Sub", {exp, Scalar(w, 1)});
+  return g.Add("Where", {g.Add("Less", {Direct(w, "Abs"), Scalar(w, 1)}), near, far});
+}
+
+std::string Refuse(const Writing& w, const char* reason) {
+  const Origin& origin = w.instruction.origin;
+  return w.graph.Fail(absl::UnimplementedError(
+      absl::StrCat(origin ? *origin : Name(w.instruction.op), " cannot be exported: ", reason)));
+}
+
+std::string WriteShift(const Writing& w, const std::string& direction) {
+  const bool is_unsigned =
+      VisitDType(w.instruction.type.dtype, []<typename T>() { return std::is_unsigned_v<T>; });
+  return is_unsigned ? Direct(w, "BitShift", {{"direction", direction}})
+                     : Refuse(w, "it shifts signed integers");
+}
+
 // x * (1 + odd) / 2. A formula would not do, as the builder fuses it again.
 std::string Gated(const Writing& w, const std::string& odd) {
   GraphWriter& g = w.graph;
@@ -89,84 +113,6 @@ std::string WriteGeluTanh(const Writing& w) {
                  const Value x = in[0];
                  return Apply(Op::kTanh, {kGeluTanhScale * (x + kGeluTanhCubic * (x * x * x))});
                }));
-}
-
-std::string WriteSlice(const Writing& w) {
-  const Dims& a = w.instruction.attributes;
-  const int64_t axis = a[0], start = a[1], step = a[2];
-  const int64_t last = start + (w.instruction.type.shape[axis] - 1) * step;
-  // A negative end would count from the other side.
-  const int64_t end = step > 0 ? last + 1 : last - 1 - w.operand(0).type.shape[axis];
-  GraphWriter& g = w.graph;
-  return g.Add("Slice",
-               {w.operands[0], g.Ints({start}), g.Ints({end}), g.Ints({axis}), g.Ints({step})});
-}
-
-// A table, and a selection of its places along one axis, each seen as [lists, outer, ., inner].
-// There is a list of `count` indices for each place in the table's first `shared` axes.
-class Indexing {
- public:
-  Indexing(GraphWriter& graph, const TensorType& table, int64_t axis, int64_t shared,
-           int64_t index_count)
-      : graph_(graph), table_(table) {
-    const DimSpan shape = table.shape;
-    const int64_t lists = Product(shape.first(shared));
-    table_shape_ = {lists, Product(shape.subspan(shared, axis - shared)), shape[axis],
-                    Product(shape.subspan(axis + 1))};
-    selection_shape_ = table_shape_;
-    selection_shape_[2] = lists == 0 ? 0 : index_count / lists;
-  }
-
-  std::string Gather(const std::string& table, const std::string& indices, DimSpan shape) {
-    const Strings inputs = {graph_.Reshape(table, table_shape_), ForEachElement(indices)};
-    return graph_.Reshape(graph_.Add("GatherElements", inputs, {{"axis", int64_t{2}}}), shape);
-  }
-
-  std::string ScatterAdd(const std::string& selection, const std::string& indices) {
-    const Strings inputs = {graph_.Expand(graph_.Scalar(table_.dtype, 0), table_shape_),
-                            ForEachElement(indices), graph_.Reshape(selection, selection_shape_)};
-    const Attributes attributes = {{"axis", int64_t{2}}, {"reduction", std::string("add")}};
-    return graph_.Reshape(graph_.Add("ScatterElements", inputs, attributes), table_.shape);
-  }
-
- private:
-  std::string ForEachElement(const std::string& indices) {
-    return graph_.Expand(graph_.Reshape(indices, {selection_shape_[0], 1, selection_shape_[2], 1}),
-                         selection_shape_);
-  }
-
-  GraphWriter& graph_;
-  const TensorType& table_;
-  Dims table_shape_;
-  Dims selection_shape_;
-};
-
-std::string WriteGather(const Writing& w) {
-  const Dims& a = w.instruction.attributes;
-  if (a[1] == 0) return Direct(w, "Gather", {{"axis", a[0]}});
-  return Indexing(w.graph, w.operand(0).type, a[0], a[1], w.operand(1).type.size())
-      .Gather(w.operands[0], w.operands[1], w.instruction.type.shape);
-}
-
-std::string WriteScatterAdd(const Writing& w) {
-  const Dims& a = w.instruction.attributes;
-  return Indexing(w.graph, w.instruction.type, a[0], a[1], w.operand(1).type.size())
-      .ScatterAdd(w.operands[0], w.operands[1]);
-}
-
-std::string WriteUnslice(const Writing& w) {
-  const TensorType& type = w.instruction.type;
-  const Dims& a = w.instruction.attributes;
-  const int64_t axis = a[0], start = a[1], step = a[2];
-  const int64_t count = w.operand(0).type.shape[axis];
-  if (step != 1) {
-    return Indexing(w.graph, type, axis, 0, count)
-        .ScatterAdd(w.operands[0], w.graph.Range(start, count, step));
-  }
-  Dims pads(2 * type.shape.size(), 0);
-  pads[axis] = start;
-  pads[type.rank() + axis] = type.shape[axis] - start - count;
-  return w.graph.Add("Pad", {w.operands[0], w.graph.Ints(pads)});
 }
 
 std::string WriteReduction(const Writing& w, const char* op) {
@@ -213,6 +159,7 @@ std::string WriteCrossEntropySlope(const Writing& w) {
 std::string Write(const Writing& w, const Strings& arguments) {
   const Instruction& instruction = w.instruction;
   const Dims& attributes = instruction.attributes;
+  const bool is_bool = instruction.type.dtype == DType::kBool;
   using enum Op;
   if (instruction.type.size() == 0 && instruction.op != kInput) {
     return w.graph.Constant(Tensor::Allocate(instruction.type).value());
@@ -220,7 +167,7 @@ std::string Write(const Writing& w, const Strings& arguments) {
   // clang-format off
   switch (instruction.op) {
     // ONNX has these under the same names.
-    case kEqual: case kLess: case kNot: case kAnd: case kOr: case kNeg: case kAbs: case kSign:
+    case kEqual: case kLess: case kFloor: case kRound: case kAtan: case kNeg: case kAbs: case kSign:
     case kAdd: case kSub: case kMul: case kDiv: case kMin: case kMax: case kPow: case kSqrt:
     case kExp: case kLog: case kErf: case kSin: case kCos: case kRelu: case kSigmoid: case kTanh:
     case kSoftplus: case kSoftmax: case kLogSoftmax:
@@ -231,6 +178,17 @@ std::string Write(const Writing& w, const Strings& arguments) {
     case kGeluTanhSlope: case kMoment: case kSquareMoment: case kAdamUpdate:
       return Formula(w, [&](ValueSpan in) { return Decompose(instruction.op, in); });
 
+    case kNot: case kAnd: case kOr: case kXor:
+      return w.graph.Add(absl::StrCat(is_bool ? "" : "Bitwise", Name(instruction.op)), w.operands);
+
+    case kHash: return Refuse(w, "it draws random numbers");
+    case kBitCast: return Refuse(w, "it reads the bits of a number");
+    case kShiftLeft: return WriteShift(w, "LEFT");
+    case kShiftRight: return WriteShift(w, "RIGHT");
+    case kRem: return Direct(w, "Mod", {{"fmod", int64_t{1}}});
+    case kExpm1: return WriteExpm1(w);
+    case kScatterMax: return WriteScatterMax(w);
+    case kArgSort: return WriteArgSort(w);
     case kInput: return arguments[attributes[0]];
     case kConstant: return w.graph.Constant(instruction.constant);
     case kOverride: return w.operands[0];

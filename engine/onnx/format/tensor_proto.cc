@@ -44,7 +44,7 @@ absl::StatusOr<Tensor> CopyElements(const onnx::TensorProto& proto, const Tensor
   T* next = tensor.mutable_values<T>().data();
   for (const auto element : elements) {
     // A float of 16 bits is stored as the integer that has its bits.
-    using Stored = std::conditional_t<IsFloat(DTypeOf<T>()) && sizeof(T) == 2, uint16_t, T>;
+    using Stored = std::conditional_t<IsHalf(DTypeOf<T>()), uint16_t, T>;
     const auto narrowed = static_cast<Stored>(element);
     if (std::is_integral_v<Stored> && narrowed != element) {
       return InvalidArgument(element, " is out of range for ", Name(type.dtype));

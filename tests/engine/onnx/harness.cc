@@ -7,6 +7,7 @@
 
 #include "engine/onnx/import.h"
 #include "engine/onnx/operator.h"
+#include "engine/onnx/operators/sequences.h"
 
 namespace gradwire {
 
@@ -17,12 +18,15 @@ Engine& SharedEngine() {
 
 std::vector<std::string> OperatorNames() {
   std::vector<std::string> names;
-  for (const Operator& op : AllOperators()) names.push_back(QualifiedName(op.domain, op.name));
+  for (const Operator& op : AllOperators()) {
+    // No row of tensors can test these.
+    if (!IsSequenceOperator(op)) names.push_back(QualifiedName(op.domain, op.name));
+  }
   return names;
 }
 
 std::string ModelText(absl::string_view graph, int opset) {
-  return absl::StrCat(R"(<ir_version: 8, opset_import: ["ai.gradwire" : 1, )",
+  return absl::StrCat(R"(<ir_version: 8, opset_import: ["ai.gradwire" : 1, "ai.onnx.ml" : 3, )",
                       R"("ai.onnx.preview.training" : 1, "" : )", opset, "]>\n", graph);
 }
 

@@ -128,7 +128,7 @@ TEST(RefusalsTest, WhatTheEngineLacks) {
       {"y = Dropout(x, , yes)", "training mode is not supported", kUnimplemented},
       {"y = MatMul(n, n)", "only floating-point numbers", kUnimplemented},
       {"y = Pow(n, n)", "a constant whole number", kUnimplemented},
-      {"y = Cast<to = 16>(x)", "bfloat16", kUnimplemented},
+      {"y = Cast<to = 17>(x)", "float8e4m3fn", kUnimplemented},
       {"y = LayerNormalization<stash_type = 16>(x, x)", "stash_type", kUnimplemented},
       {R"(y = Constant<value = string {"a"}>())", "element type string", kUnimplemented},
       {R"(y = Constant<value_string = "a">())", "strings", kUnimplemented},
@@ -165,7 +165,7 @@ TEST(RefusalsTest, BrokenText) {
   ExpectError(ImportOnnxText(good + "\n  junk").status(), kInvalid, "line 3, column 7: Expected");
   ExpectError(ImportOnnxText(good + '\0' + "junk").status(), kInvalid, "NUL");
   ExpectError(ImportOnnxText("g (float x) => (float y) { y = Relu(x) }").status(), kInvalid,
-              R"(opset_import lacks an entry such as "" : 26)");
+              R"(opset_import lacks an entry such as "" : 29)");
   ExpectError(ImportGraph("g (x) => (float y) { y = Relu(x) }").status(), kInvalid,
               "input 'x': it has no type");
   ExpectError(ImportGraph("g (float x) => () {}").status(), kInvalid, "no outputs");
