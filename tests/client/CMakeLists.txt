@@ -2,7 +2,7 @@ find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
 
 # One test to ctest, so that all its cases share one server.
-add_executable(client_test builder_test.cc client_test.cc ops_test.cc support.cc)
+add_executable(client_test builder_test.cc client_test.cc files_test.cc ops_test.cc support.cc)
 target_include_directories(client_test PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(client_test PRIVATE gradwire::client onnx GTest::gmock GTest::gtest_main)
 target_compile_options(client_test PRIVATE -O0)

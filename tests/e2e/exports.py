@@ -14,7 +14,7 @@ def unary(nodes, weights=None, **constants):
 
 GRAPHS = {
     "layers": unary(
-        "h = MatMul(x, w) a = Tanh(h) n = LayerNormalization(a, s) y = Softmax(n)",
+        "h = MatMul(x, w) a = Tanh(h) n = LayerNormalization(a, s) p = Softmax(n) y = Sin(p)",
         {"w": normal(4, 5), "s": normal(5)},
     ),
     "products": unary(
@@ -59,6 +59,8 @@ GRAPHS = {
     "loss": unary("y = SoftmaxCrossEntropyLoss(x, labels)", labels=np.arange(8).reshape(2, 4) % 3),
 }
 
+# Both are from before ONNX had Swish. The first is the C++ builder's.
+OPSETS = [17, 21]
 OWN_OPERATORS = [
     "y = ai.gradwire.GeneralRelu(x, leak, sub, cap)",
     "a = ai.gradwire.GeneralRelu(x, , , cap) y = ai.gradwire.GeneralRelu(a, leak, sub)",
@@ -73,12 +75,11 @@ OWN_OPERATORS = [
 ]
 
 
-def with_own_operators(nodes, dtype):
-    """In an opset from before ONNX had Swish."""
+def with_own_operators(nodes, dtype, opset):
     weights = {"leak": 0.1, "sub": 0.4, "cap": 0.5}
     proto = unary(nodes, weights, shape=[3, 1], tiny=1e-9)(dtype)
     del proto.opset_import[2:]
-    proto.opset_import[0].version = 21
+    proto.opset_import[0].version = opset
     return proto
 
 

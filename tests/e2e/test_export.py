@@ -102,8 +102,9 @@ def test_a_failed_export_leaves_the_file(client, path):
 
 
 @pytest.mark.parametrize("nodes", exports.OWN_OPERATORS)
-def test_own_operators_have_bodies(client, put, path, nodes):
-    graph = put(exports.with_own_operators(nodes, "float64"))
+@pytest.mark.parametrize("opset", exports.OPSETS)
+def test_own_operators_have_bodies(client, put, path, nodes, opset):
+    graph = put(exports.with_own_operators(nodes, "float64", opset))
     inputs = {"x": exports.X}
     expected = client.evaluate(graph, inputs)["y"]
     client.export(graph, path)

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
 #include "engine/onnx/export/files.h"
 #include "engine/onnx/format/protos.h"
 #include "engine/onnx/format/reach.h"
@@ -59,27 +60,38 @@ Body Log1p() {
     log = Log(u)  y = Sub(log, excess) })"};
 }
 
-Body ReduceToShape(absl::string_view reduction, int64_t min_opset) {
-  return {absl::StrCat(R"((x, shape) => (y) {
-    one = Constant<value = int64[1] {1}>()
-    target = Cast<to = 7>(shape)  sizes = Shape(x)  rank = Shape(sizes)  target_rank = Shape(target)
-    missing = Sub(rank, target_rank)  ones = Expand(one, missing)
-    padded = Concat<axis = 0>(ones, target)  is_one = Equal(padded, one)
-    places = NonZero(is_one)  zero = Constant<value = int64[1] {0}>()  axes = Squeeze(places, zero)
-    reduced = )",
-                       reduction, R"(<noop_with_empty_axes = 1>(x, axes)
-    y = Reshape<allowzero = 1>(reduced, target) })"),
-          "", min_opset};
+// `since` is the opset from which the reduction's axes can be computed.
+Body ReduceToShape(absl::string_view reduction, int64_t since, int64_t opset) {
+  constexpr const char* kByAxes = R"(
+    rank = Shape(sizes)  target_rank = Shape(target)  missing = Sub(rank, target_rank)
+    ones = Expand(one, missing)  padded = Concat<axis = 0>(ones, target)
+    is_one = Equal(padded, one)  places = NonZero(is_one)  axes = Reshape(places, flat)
+    reduced = $0<noop_with_empty_axes = 1>(x, axes))";
+  // This sorts the elements by their places in the result, which leaves a row for each place.
+  constexpr const char* kBySorting = R"(
+    zero = Constant<value = int64 {0}>()  count = ReduceProd<keepdims = 0>(target)
+    list = Range(zero, count, one)  grid = Reshape(list, target)  spread = Expand(grid, sizes)
+    places = Reshape(spread, flat)  all = Shape(places)
+    sorted, order = TopK<largest = 0>(places, all)
+    elements = Reshape(x, flat)  grouped = Gather(elements, order)
+    row_count = Shape(list)  layout = Concat<axis = 0>(row_count, flat)
+    rows = Reshape(grouped, layout)  reduced = $0<axes = [1]>(rows))";
+  return {.text = absl::StrCat(R"((x, shape) => (y) {
+    one = Constant<value = int64 {1}>()  flat = Constant<value = int64[1] {-1}>()
+    target = Cast<to = 7>(shape)  sizes = Shape(x))",
+                               absl::Substitute(opset >= since ? kByAxes : kBySorting, reduction),
+                               " y = Reshape(reduced, target) }"),
+          .min_opset = 11};
 }
 
 // Has no text if there is none.
-Body BodyOf(onnx::NodeProto& call) {
+Body BodyOf(onnx::NodeProto& call, int64_t opset) {
   const std::string& name = call.op_type();
   if (name == "GeneralRelu") return GeneralRelu(call);
   if (name == "Log1p") return Log1p();
-  if (name == "MaxToShape") return ReduceToShape("ReduceMax", 18);
+  if (name == "MaxToShape") return ReduceToShape("ReduceMax", 18, opset);
   if (name == "StopGradient") return {"(x) => (y) { y = Identity(x) }"};
-  if (name == "SumToShape") return ReduceToShape("ReduceSum", 14);
+  if (name == "SumToShape") return ReduceToShape("ReduceSum", 13, opset);
   if (name == "Swish") {
     return {"(x, beta) => (y) { u = Mul(beta, x)  gate = Sigmoid(u)  y = Mul(x, gate) }"};
   }
@@ -158,7 +170,7 @@ absl::Status AddFunctionBodies(onnx::ModelProto& model) {
     }
     if (node->domain() != kGradwireDomain) continue;
     any = true;
-    const Body body = BodyOf(*node);
+    const Body body = BodyOf(*node, opset);
     if (!body.overload.empty()) SetOverload(body.overload, *node);
     if (body.text.empty() || !defined.emplace(node->op_type(), body.overload).second) continue;
     GW_RETURN_IF_ERROR(Define(node->op_type(), body, opset, model));

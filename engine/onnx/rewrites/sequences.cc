@@ -151,7 +151,7 @@ class SequenceRewriter {
         ++results[i];
       }
     }
-    for (const auto [i, count] : results) {
+    for (const auto& [i, count] : results) {
       if (count != 2) return InvalidArgument("only one branch makes output ", i, " a sequence");
       GW_RETURN_IF_ERROR(DefineAsRows(node.outputs[i], nodes));
     }
