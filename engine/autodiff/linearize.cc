@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "engine/autodiff/jvp.h"
+#include "engine/program/frontier.h"
 #include "engine/program/ops.h"
 
 namespace gradwire {
@@ -23,26 +24,6 @@ bool IsCheaperToRepeat(const Program& program) {
   };
   return std::ranges::all_of(program.instructions, is_small) &&
          std::ranges::all_of(program.instructions, reads_small);
-}
-
-// The values that do not depend on tangents but feed ones that do, in order. A constant is left
-// out, and a broadcast gives way to its source, as both are cheaper to repeat than to keep.
-Values FindResiduals(Builder& builder, const std::vector<bool>& is_tangent, ValueSpan outputs,
-                     bool repeat) {
-  std::vector<bool> needed(is_tangent.size());
-  for (const Value output : outputs) needed[output.id()] = true;
-  Values residuals;
-  for (auto id = static_cast<ValueId>(needed.size()); id-- > 0;) {
-    if (!needed[id]) continue;
-    const Value value(&builder, id);
-    if (is_tangent[id] || value.op() == Op::kBroadcast || (repeat && value.op() != Op::kInput)) {
-      for (const ValueId operand : value.instruction().operands) needed[operand] = true;
-    } else if (value.op() != Op::kConstant) {
-      residuals.push_back(value);
-    }
-  }
-  std::ranges::reverse(residuals);
-  return residuals;
 }
 
 }  // namespace
@@ -69,8 +50,11 @@ absl::StatusOr<Linearization> Linearize(const Program& program, const Positions&
   visible.insert(visible.end(), outputs.primals.begin(), outputs.primals.end());
   absl::flat_hash_map<ValueId, int32_t> positions;
   for (int32_t i = 0; i < std::ssize(visible); ++i) positions.try_emplace(visible[i].id(), i);
-  Values linear_inputs =
-      FindResiduals(builder, is_tangent, output_tangents, IsCheaperToRepeat(program));
+  const bool repeat = IsCheaperToRepeat(program);
+  Values linear_inputs = Frontier(output_tangents, [&](Value value) {
+    return is_tangent[value.id()] || value.op() == Op::kReshape ||
+           (repeat && value.op() != Op::kInput);
+  });
   for (const Value residual : linear_inputs) {
     const auto [entry, added] = positions.try_emplace(residual.id(), std::ssize(visible));
     if (added) visible.push_back(residual);
@@ -81,6 +65,7 @@ absl::StatusOr<Linearization> Linearize(const Program& program, const Positions&
   const ValueSpan forward_outputs = ValueSpan(visible).subspan(inputs.primals.size());
   GW_ASSIGN_OR_RETURN(result.forward, builder.Extract(inputs.primals, forward_outputs));
   GW_ASSIGN_OR_RETURN(result.linear, builder.Extract(linear_inputs, output_tangents));
+  result.bytes = result.forward->Footprint() + result.linear->Footprint();
   return result;
 }
 

@@ -19,8 +19,9 @@ struct Linearization {
   ProgramPtr linear;
   // The outputs that vary with an active input.
   Positions active_outputs;
+  int64_t bytes = 0;
 
-  int64_t Footprint() const { return forward->Footprint() + linear->Footprint(); }
+  int64_t Footprint() const { return bytes; }
 };
 
 absl::StatusOr<Linearization> Linearize(const Program& program, const Positions& active_inputs);

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "engine/program/loop_body.h"
 #include "engine/program/program.h"
 #include "engine/tensor/tensor.h"
 
@@ -42,6 +43,21 @@ class Plan {
   virtual int64_t Footprint() const = 0;
 };
 
+// A compiled LoopBody. Immutable too.
+class LoopPlan {
+ public:
+  virtual ~LoopPlan() = default;
+
+  // Runs `trips` trips, or as many as the body's condition allows, and returns how many. The
+  // scanned inputs and the stacked outputs have `trips` rows. The carried outputs are allocated.
+  virtual absl::StatusOr<int64_t> Run(absl::Span<const Tensor* const> inputs,
+                                      absl::Span<Tensor> outputs, int64_t trips,
+                                      const std::stop_token& stop) const = 0;
+
+  virtual const PlanCost& cost() const = 0;  // Of one trip.
+  virtual int64_t Footprint() const = 0;
+};
+
 // Thread-safe, and outlives its plans.
 class Device {
  public:
@@ -50,6 +66,8 @@ class Device {
   virtual absl::string_view name() const = 0;
   virtual absl::StatusOr<std::unique_ptr<const Plan>> Compile(
       ProgramPtr program, absl::Span<const Donation> donations) = 0;
+  // Unless the device knows better, a Plan of the body that the host runs for each trip.
+  virtual absl::StatusOr<std::unique_ptr<const LoopPlan>> CompileLoop(const LoopBody& body);
 };
 
 }  // namespace gradwire

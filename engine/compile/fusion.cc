@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/compile/layer_passes.h"
+#include "engine/compile/scalar_work.h"
 
 namespace gradwire {
 namespace {
@@ -17,39 +18,6 @@ constexpr int kNone = -1;
 
 bool IsChainLink(Op op) { return IsElementwise(op) || op == Op::kBroadcast; }
 bool TakesNoWork(Op op) { return op == Op::kInput || op == Op::kConstant || op == Op::kReshape; }
-
-bool IsScalarWork(const Program& program, const Instruction& instruction) {
-  constexpr int64_t kMaxResult = 4;
-  constexpr int64_t kMaxOperand = 16;
-  if (instruction.type.size() > kMaxResult) return false;
-  const auto operand = [&](size_t i) -> const Instruction& {
-    return program[instruction.operands[i]];
-  };
-  const auto has_fixed_indices = [&](int64_t length) {
-    return operand(1).op == Op::kConstant && instruction.attributes[1] == 0 &&
-           std::ranges::all_of(operand(1).constant.ToDims(),
-                               [&](int64_t i) { return i >= -length && i < length; });
-  };
-  switch (instruction.op) {
-    case Op::kTranspose:
-    case Op::kSlice:
-    case Op::kUnslice:
-    case Op::kConcat:
-      return true;
-    case Op::kGather:
-      return has_fixed_indices(operand(0).type.shape[instruction.attributes[0]]);
-    case Op::kScatterAdd:
-      return operand(0).type.size() <= kMaxOperand &&
-             has_fixed_indices(instruction.type.shape[instruction.attributes[0]]);
-    case Op::kReduceSum:
-    case Op::kReduceMax:
-    case Op::kReduceMin:
-    case Op::kMatMul:
-      return operand(0).type.size() <= kMaxOperand;
-    default:
-      return IsChainLink(instruction.op);
-  }
-}
 
 bool TakesEpilogue(const Instruction& anchor) {
   return anchor.op == Op::kMatMul || anchor.op == Op::kConv || anchor.op == Op::kConvInputAdjoint ||

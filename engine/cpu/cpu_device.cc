@@ -4,6 +4,7 @@
 
 #include "engine/compile/prepare.h"
 #include "engine/cpu/kernels/simd_target.h"
+#include "engine/cpu/scalar_loop.h"
 #include "engine/cpu/step.h"
 #include "engine/tensor/status.h"
 
@@ -94,6 +95,16 @@ absl::StatusOr<std::unique_ptr<const Plan>> CpuDevice::Compile(
     ProgramPtr program, absl::Span<const Donation> donations) {
   GW_ASSIGN_OR_RETURN(program, PrepareForFusion(std::move(program)));
   return std::make_unique<CpuPlan>(*program, donations, pool_);
+}
+
+absl::StatusOr<std::unique_ptr<const LoopPlan>> CpuDevice::CompileLoop(const LoopBody& body) {
+  GW_ASSIGN_OR_RETURN(std::unique_ptr<const LoopPlan> steps, Device::CompileLoop(body));
+  GW_ASSIGN_OR_RETURN(std::unique_ptr<const LoopPlan> scalar, CompileScalarLoop(body));
+  constexpr double kHostNanoseconds = 100;  // To set a plan going for each trip.
+  if (scalar && scalar->cost().nanoseconds < steps->cost().nanoseconds + kHostNanoseconds) {
+    return scalar;
+  }
+  return steps;
 }
 
 const char* CpuDevice::simd_target() { return SimdTargetName(); }

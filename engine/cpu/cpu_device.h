@@ -16,6 +16,7 @@ class CpuDevice : public Device {
   absl::string_view name() const override { return kName; }
   absl::StatusOr<std::unique_ptr<const Plan>> Compile(
       ProgramPtr program, absl::Span<const Donation> donations) override;
+  absl::StatusOr<std::unique_ptr<const LoopPlan>> CompileLoop(const LoopBody& body) override;
 
   const ThreadPool& pool() const { return pool_; }
   // Such as "AVX2" or "NEON".

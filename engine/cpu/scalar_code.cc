@@ -7,10 +7,6 @@
 namespace gradwire::cpu {
 namespace {
 
-// The registers after kZero: these in float32, and then in float64. Adding -0 changes nothing.
-constexpr double kConstants[] = {1, -1, -0.0};
-constexpr ScalarCode::Register kConstantCount = std::size(kConstants);
-
 template <typename T>
 T MulAdd(T a, T b, T c, bool zero_wins) {
   const T product = a * b;
@@ -32,11 +28,6 @@ void Move(void* to, const void* from, int32_t bytes) {
 
 }  // namespace
 
-union ScalarCode::Number {
-  float f32;
-  double f64;
-};
-
 ScalarCode::ScalarCode() {
   while (register_count_ < 1 + 2 * kConstantCount) Append({});
 }
@@ -56,9 +47,9 @@ void ScalarCode::Store(Register from, Location to, DType dtype) {
 
 ScalarCode::Operation ScalarCode::Arithmetic(Op op, bool is_double, Register x, Register y) const {
   const Code code = is_double ? Code::kMulAdd64 : Code::kMulAdd32;
-  const Register one = 1 + (is_double ? kConstantCount : 0);
-  const Register minus_one = one + 1;
-  const Register nothing = one + 2;
+  const Register one = RegisterOf(kOne, is_double);
+  const Register minus_one = RegisterOf(kMinusOne, is_double);
+  const Register nothing = RegisterOf(kNothing, is_double);
   switch (op) {
     case Op::kAdd:
       // A sum takes in the product that made one of its terms.
@@ -114,9 +105,21 @@ void ScalarCode::Finish() {
   });
 }
 
-double ScalarCode::nanoseconds() const {
-  return static_cast<double>(2 * (loads_.size() + operations_.size() + stores_.size()) +
-                             20 * calls_.size());
+double ScalarCode::nanoseconds(bool as_machine_code) const {
+  const size_t operations = 1 + loads_.size() + operations_.size() + stores_.size();
+  return (as_machine_code ? 0.2 : 2) * static_cast<double>(operations) +
+         20 * static_cast<double>(calls_.size());
+}
+
+ScalarCode::Number* ScalarCode::NewNumbers() const {
+  auto* const numbers =
+      reinterpret_cast<Number*>(KernelScratch(register_count_ * int64_t{sizeof(Number)}));
+  numbers[kZero].f64 = 0;
+  for (const Constant constant : {kOne, kMinusOne, kNothing}) {
+    numbers[RegisterOf(constant, false)].f32 = static_cast<float>(kConstants[constant]);
+    numbers[RegisterOf(constant, true)].f64 = kConstants[constant];
+  }
+  return numbers;
 }
 
 bool ScalarCode::RunCall(const Call& call, Number* numbers) {
@@ -128,13 +131,7 @@ bool ScalarCode::RunCall(const Call& call, Number* numbers) {
 }
 
 absl::Status ScalarCode::Run(const Frame& frame) const {
-  auto* const n =
-      reinterpret_cast<Number*>(KernelScratch(register_count_ * int64_t{sizeof(Number)}));
-  n[kZero].f64 = 0;
-  for (Register i = 0; i < kConstantCount; ++i) {
-    n[1 + i].f32 = static_cast<float>(kConstants[i]);
-    n[1 + kConstantCount + i].f64 = kConstants[i];
-  }
+  Number* const n = NewNumbers();
   for (const Transfer& load : loads_) Move(n + load.place, frame.At(load.location), load.bytes);
   for (const auto& [code, zero_wins, a, b, c, result] : operations_) {
     if (code == Code::kMulAdd32) {

@@ -24,18 +24,33 @@ class ScalarCode {
 
   Register Load(Location from, DType dtype);
   void Store(Register from, Location to, DType dtype);
-  // `dtype` is that of the last operand.
+  // `dtype` is that of the result.
   Register Compute(Op op, DType dtype, ElementwiseKernel kernel,
                    absl::Span<const Register> operands, const Origin& origin);
   // Drops what no store needs. Nothing may be added after it.
   void Finish();
 
-  double nanoseconds() const;
+  double nanoseconds(bool as_machine_code = false) const;
+  int64_t Footprint() const { return register_count_ * int64_t{2 * sizeof(Operation)}; }
   absl::Status Run(const Frame& frame) const;
 
  private:
+  friend class LoopAssembler;
+  friend class MachineLoop;
+
   enum class Code : uint8_t { kNone, kMulAdd32, kMulAdd64, kDiv32, kDiv64, kCall };
-  union Number;
+  union Number {
+    float f32;
+    double f64;
+  };
+
+  // The registers after kZero hold these in float32, and then in float64. Adding -0 changes
+  // nothing.
+  enum Constant : uint8_t { kOne, kMinusOne, kNothing, kConstantCount };
+  static constexpr double kConstants[kConstantCount] = {1, -1, -0.0};
+  static constexpr Register RegisterOf(Constant constant, bool is_double) {
+    return 1 + constant + (is_double ? kConstantCount : 0);
+  }
 
   struct Operation {
     Code code = Code::kNone;
@@ -59,6 +74,8 @@ class ScalarCode {
   Register Append(Operation operation);
   // Code::kNone if the machine has no such operation.
   Operation Arithmetic(Op op, bool is_double, Register x, Register y) const;
+  // This thread's memory for the registers, with the constants in place.
+  Number* NewNumbers() const;
   static bool RunCall(const Call& call, Number* numbers);
 
   std::vector<Operation> operations_;  // Until Finish, one for each register.

@@ -5,6 +5,12 @@
 
 namespace gradwire {
 
+TensorSpec SpecOf(const std::string& name, const TensorType& type) {
+  TensorSpec spec{name, type.dtype, std::vector<DimSpec>()};
+  for (const int64_t size : type.shape) spec.shape->push_back({size});
+  return spec;
+}
+
 std::string ToString(const TensorSpec& spec) {
   if (!spec.shape) return absl::StrCat(Name(spec.dtype), "[...]");
   const auto append = [](std::string* text, const DimSpec& dim) {

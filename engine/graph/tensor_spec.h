@@ -25,6 +25,8 @@ struct TensorSpec {
   bool is_sparse = false;
 };
 
+TensorSpec SpecOf(const std::string& name, const TensorType& type);
+
 inline bool HasFixedFirstAxis(const TensorSpec& spec) {
   return spec.shape && !spec.shape->empty() && spec.shape->front().size != DimSpec::kAny;
 }

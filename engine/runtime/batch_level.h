@@ -18,8 +18,14 @@ class BatchLevel : public Level {
   void Reset() { size_.reset(); }
 
   absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override;
+  absl::StatusOr<Repeated> Repeat(const LoopBody& body, int64_t most, VarSpan arguments) override;
+  absl::StatusOr<Vars> Checkpoint(const Function& function, VarSpan arguments) override;
+  bool records() const override { return below_.records(); }
 
  private:
+  // Between the trips of a loop and the values of the batch, whichever comes first.
+  absl::StatusOr<Var> SwapFirstAxes(const Var& rows);
+
   Level& below_;
   std::optional<int64_t> size_;
 };

@@ -1,16 +1,22 @@
 #include "engine/runtime/eager_level.h"
 
-namespace gradwire {
+#include <algorithm>
 
-absl::StatusOr<Vars> EagerLevel::Run(const ProgramPtr& program, VarSpan arguments) {
+namespace gradwire {
+namespace {
+
+using Outputs = absl::InlinedVector<Tensor, 8>;
+
+absl::InlinedVector<const Tensor*, 16> TensorsOf(VarSpan arguments) {
+  absl::InlinedVector<const Tensor*, 16> tensors;
+  for (const Var& argument : arguments) tensors.push_back(argument.tensor());
+  return tensors;
+}
+
+}  // namespace
+
+Vars EagerLevel::Own(absl::Span<Tensor> outputs) const {
   constexpr int64_t kBytesPerTensor = 256;  // What even an empty one takes.
-  const auto compile = [&] { return device_.Compile(program, {}); };
-  GW_ASSIGN_OR_RETURN(const auto plan, Memoize<Plan>(CacheKey("plan", program->id), compile));
-  GW_RETURN_IF_ERROR(context().CheckRoomFor(static_cast<double>(plan->cost().run_bytes)));
-  absl::InlinedVector<const Tensor*, 16> inputs;
-  for (const Var& argument : arguments) inputs.push_back(argument.tensor());
-  absl::InlinedVector<Tensor, 8> outputs(program->outputs.size());
-  GW_RETURN_IF_ERROR(plan->Run(inputs, absl::MakeSpan(outputs), context().stop));
   Vars results;
   results.reserve(outputs.size());
   for (Tensor& output : outputs) {
@@ -18,6 +24,46 @@ absl::StatusOr<Vars> EagerLevel::Run(const ProgramPtr& program, VarSpan argument
     results.emplace_back(std::move(output));
   }
   return results;
+}
+
+absl::StatusOr<Vars> EagerLevel::Run(const ProgramPtr& program, VarSpan arguments) {
+  const auto compile = [&] { return device_.Compile(program, {}); };
+  GW_ASSIGN_OR_RETURN(const auto plan, Memoize<Plan>(CacheKey("plan", program->id), compile));
+  GW_RETURN_IF_ERROR(context().CheckRoomFor(static_cast<double>(plan->cost().run_bytes)));
+  Outputs outputs(program->outputs.size());
+  GW_RETURN_IF_ERROR(plan->Run(TensorsOf(arguments), absl::MakeSpan(outputs), context().stop));
+  return Own(absl::MakeSpan(outputs));
+}
+
+absl::StatusOr<Level::Repeated> EagerLevel::Repeat(const LoopBody& body, int64_t most,
+                                                   VarSpan arguments) {
+  const auto compile = [&] { return device_.CompileLoop(body); };
+  GW_ASSIGN_OR_RETURN(const auto plan,
+                      Memoize<LoopPlan>(CacheKey("loop plan", body.program->id), compile));
+  int64_t row_bytes = 0;
+  for (int32_t i = body.carried; i < body.output_count(); ++i) {
+    row_bytes += body.output_type(i).bytes();
+  }
+  // Pausing lets a tape see that it is filling up.
+  if (body.ends != LoopBody::Ends::kExactly && row_bytes > 0) {
+    most = std::clamp<int64_t>(context().max_bytes / 16 / row_bytes, 1, most);
+  }
+  GW_RETURN_IF_ERROR(
+      context().CheckRoomFor(static_cast<double>(most) * static_cast<double>(row_bytes) +
+                             static_cast<double>(plan->cost().run_bytes)));
+  Outputs outputs(body.output_count());
+  for (int32_t i = body.carried; i < body.output_count(); ++i) {
+    TensorType type = body.output_type(i);
+    type.shape.insert(type.shape.begin(), most);
+    GW_ASSIGN_OR_RETURN(outputs[i], Tensor::Allocate(std::move(type)));
+  }
+  GW_ASSIGN_OR_RETURN(const int64_t trips, plan->Run(TensorsOf(arguments), absl::MakeSpan(outputs),
+                                                     most, context().stop));
+  for (int32_t i = body.carried; trips < most && i < body.output_count(); ++i) {
+    const Tensor written = outputs[i].Rows(0, trips);
+    GW_ASSIGN_OR_RETURN(outputs[i], Tensor::Copy(written.type(), written.bytes()));
+  }
+  return Repeated{Own(absl::MakeSpan(outputs)), trips};
 }
 
 }  // namespace gradwire

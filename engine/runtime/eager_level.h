@@ -11,8 +11,12 @@ class EagerLevel : public Level {
   EagerLevel(CallContext& context, Device& device) : Level(context), device_(device) {}
 
   absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override;
+  absl::StatusOr<Repeated> Repeat(const LoopBody& body, int64_t most, VarSpan arguments) override;
 
  private:
+  // Charges them to the call for as long as they live.
+  Vars Own(absl::Span<Tensor> outputs) const;
+
   Device& device_;
 };
 

@@ -1,6 +1,7 @@
 #include "engine/runtime/engine.h"
 
 #include "engine/runtime/binding.h"
+#include "engine/runtime/feed.h"
 #include "engine/runtime/gradient_call.h"
 #include "engine/runtime/run_route.h"
 #include "engine/runtime/runtime.h"
@@ -9,15 +10,14 @@
 namespace gradwire {
 namespace {
 
+using GraphPointer = std::shared_ptr<const Graph>;
 using Inputs = absl::Span<const NamedTensor>;
 using Tensors = absl::InlinedVector<const Tensor*, 32>;
 
 // About what handing a call to another thread and back costs several times over.
 constexpr double kQuickNanoseconds = 50'000;
 
-absl::Status NotQuick() { return {absl::StatusCode::kUnavailable, ""}; }  // Needs no allocation.
-
-absl::StatusOr<CallDefinition> DefineEvaluate(const std::shared_ptr<const Graph>& graph,
+absl::StatusOr<CallDefinition> DefineEvaluate(const GraphPointer& graph,
                                               absl::Span<const absl::string_view> outputs) {
   GW_ASSIGN_OR_RETURN(std::vector<TensorId> targets, ResolveOutputs(*graph, outputs));
   Route route = FindRoute(*graph, std::move(targets));
@@ -38,6 +38,8 @@ struct Call {
     std::vector<std::string> results;
   };
 
+  using Define = absl::FunctionRef<absl::StatusOr<CallDefinition>(const GraphPointer&)>;
+
   Runtime& runtime;
   const Model& model;
   Inputs inputs;
@@ -51,11 +53,13 @@ struct Call {
     return arguments;
   }
 
-  absl::StatusOr<Prepared> Prepare(CallDefinition definition) const {
-    const Graph& graph = *model.graph;
+  absl::StatusOr<Prepared> Prepare(Define define) const {
+    GW_ASSIGN_OR_RETURN(const Model fed, WithFedTensors(model, inputs, runtime.cache()));
+    const Graph& graph = *fed.graph;
+    GW_ASSIGN_OR_RETURN(CallDefinition definition, define(fed.graph));
     GW_ASSIGN_OR_RETURN(std::vector<Binding> sources, Bind(graph, inputs, definition.sources));
     Computation computation{.body = std::move(definition.body),
-                            .owner = graph.id(),
+                            .owner = model.graph->id(),
                             .body_bytes = RouteFootprint(graph)};
     for (const Tensor* argument : Arguments(sources))
       computation.argument_types.push_back(argument->type());
@@ -64,8 +68,7 @@ struct Call {
   }
 
   // `key` holds what the call asks for, and gains the types of what it brings.
-  absl::StatusOr<std::vector<NamedTensor>> Run(
-      CacheKey& key, absl::FunctionRef<absl::StatusOr<CallDefinition>()> define) const {
+  absl::StatusOr<std::vector<NamedTensor>> Run(CacheKey& key, Define define) const {
     key.Add(std::ssize(inputs));
     for (const auto& [name, tensor] : inputs) {
       key.Add(name);
@@ -78,8 +81,7 @@ struct Call {
       return NotQuick();
     }
     if (call == nullptr) {
-      GW_ASSIGN_OR_RETURN(CallDefinition definition, define());
-      GW_ASSIGN_OR_RETURN(Prepared prepared, Prepare(std::move(definition)));
+      GW_ASSIGN_OR_RETURN(Prepared prepared, Prepare(define));
       call = std::make_shared<const Prepared>(std::move(prepared));
       runtime.cache().Insert(key, model.graph->id(), call, call->plan->Footprint());
     }
@@ -100,9 +102,10 @@ absl::StatusOr<std::vector<TensorType>> InferTypes(Runtime& runtime, const Model
                                                    Inputs inputs,
                                                    absl::Span<const absl::string_view> outputs,
                                                    const std::stop_token& stop) {
-  GW_ASSIGN_OR_RETURN(const CallDefinition definition, DefineEvaluate(model.graph, outputs));
+  GW_ASSIGN_OR_RETURN(const Model fed, WithFedTensors(model, inputs, runtime.cache()));
+  GW_ASSIGN_OR_RETURN(const CallDefinition definition, DefineEvaluate(fed.graph, outputs));
   GW_ASSIGN_OR_RETURN(const std::vector<Binding> sources,
-                      Bind(*model.graph, inputs, definition.sources));
+                      Bind(*fed.graph, inputs, definition.sources));
   std::vector<TensorType> types;
   std::vector<Tensor> known;
   for (const Binding source : sources) {
@@ -114,14 +117,9 @@ absl::StatusOr<std::vector<TensorType>> InferTypes(Runtime& runtime, const Model
                                   types, known);
 }
 
-TensorSpec SpecOf(const std::string& name, const TensorType& type) {
-  TensorSpec spec{name, type.dtype, std::vector<DimSpec>()};
-  for (const int64_t size : type.shape) spec.shape->push_back({size});
-  return spec;
-}
-
 }  // namespace
 
+absl::Status NotQuick() { return {absl::StatusCode::kUnavailable, ""}; }  // Needs no allocation.
 bool IsNotQuick(const absl::Status& status) { return status == NotQuick(); }
 
 Engine::Engine(std::unique_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
@@ -138,7 +136,7 @@ absl::StatusOr<std::vector<NamedTensor>> Engine::Evaluate(const Model& model,
   CacheKey key("evaluate", model.graph->id(), std::ssize(call.outputs));
   for (const absl::string_view name : call.outputs) key.Add(name);
   return Call{*runtime_, model, call.inputs, {}, options}.Run(
-      key, [&] { return DefineEvaluate(model.graph, call.outputs); });
+      key, [&](const GraphPointer& graph) { return DefineEvaluate(graph, call.outputs); });
 }
 
 absl::StatusOr<GradientResult> Engine::Gradient(const Model& model, const GradientCall& call,
@@ -153,8 +151,9 @@ absl::StatusOr<GradientResult> Engine::Gradient(const Model& model, const Gradie
   }
   if (call.cotangent) extras.push_back(&call.cotangent);
   const Call run{*runtime_, model, call.inputs, extras, options};
-  GW_ASSIGN_OR_RETURN(std::vector<NamedTensor> results,
-                      run.Run(key, [&] { return DefineGradient(model.graph, call); }));
+  GW_ASSIGN_OR_RETURN(
+      std::vector<NamedTensor> results,
+      run.Run(key, [&](const GraphPointer& graph) { return DefineGradient(graph, call); }));
   NamedTensor value = std::move(results.front());
   results.erase(results.begin());
   return GradientResult{std::move(value), std::move(results)};

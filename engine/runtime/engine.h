@@ -47,10 +47,13 @@ struct CallOptions {
   bool only_if_quick = false;
 };
 
+absl::Status NotQuick();
 bool IsNotQuick(const absl::Status& status);
 
 struct EvaluateCall {
-  absl::Span<const NamedTensor> inputs;  // Those that the outputs do not need may be left out.
+  // Those that the outputs do not need may be left out. One that names an inner tensor takes the
+  // place of what the graph would compute, here and in a GradientCall.
+  absl::Span<const NamedTensor> inputs;
   absl::Span<const absl::string_view> outputs;  // Any tensors; empty for the declared outputs.
 };
 

@@ -1,6 +1,9 @@
 #include "engine/runtime/jvp_level.h"
 
+#include <ranges>
+
 #include "engine/autodiff/jvp.h"
+#include "engine/autodiff/loop_rules.h"
 
 namespace gradwire {
 
@@ -22,6 +25,26 @@ absl::StatusOr<Vars> JvpLevel::Run(const ProgramPtr& program, VarSpan arguments)
     results[i] = Seed(results[i], std::move(results[next_tangent++]));
   results.resize(program->outputs.size());
   return results;
+}
+
+absl::StatusOr<Level::Repeated> JvpLevel::Repeat(const LoopBody& body, int64_t most,
+                                                 VarSpan arguments) {
+  Unwrapped in = UnwrapAll(arguments);
+  if (in.traced.empty()) return below_.Repeat(body, most, arguments);
+  const auto transform = [&] { return JvpLoop(body, in.traced); };
+  GW_ASSIGN_OR_RETURN(
+      const auto jvp,
+      Memoize<TransformedLoop>(CacheKey("jvp loop", body.program->id, in.traced), transform));
+  for (const int32_t i : std::views::reverse(jvp->inputs)) {
+    GW_ASSIGN_OR_RETURN(Var tangent, TangentOf(arguments[i]));
+    in.values.insert(in.values.begin() + i + 1, std::move(tangent));
+  }
+  GW_ASSIGN_OR_RETURN(Repeated run, below_.Repeat(jvp->body, most, in.values));
+  for (const int32_t i : jvp->outputs) {
+    run.results[i] = Seed(run.results[i], std::move(run.results[i + 1]));
+    run.results.erase(run.results.begin() + i + 1);
+  }
+  return run;
 }
 
 }  // namespace gradwire

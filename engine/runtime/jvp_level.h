@@ -17,6 +17,7 @@ class JvpLevel : public Level {
   absl::StatusOr<Var> TangentOf(const Var& value);
 
   absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override;
+  absl::StatusOr<Repeated> Repeat(const LoopBody& body, int64_t most, VarSpan arguments) override;
 
  private:
   Level& below_;

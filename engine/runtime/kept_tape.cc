@@ -5,6 +5,7 @@
 #include "engine/runtime/batch_level.h"
 #include "engine/runtime/binding.h"
 #include "engine/runtime/eager_level.h"
+#include "engine/runtime/feed.h"
 #include "engine/runtime/gradient_call.h"
 #include "engine/runtime/graph_function.h"
 #include "engine/runtime/runtime.h"
@@ -13,10 +14,10 @@
 namespace gradwire {
 
 struct KeptTape::State {
-  State(Runtime& runtime, Model pinned, GraphFunction recorded)
+  State(Runtime& runtime, uint64_t owner, Model pinned, GraphFunction recorded)
       : model(std::move(pinned)),
         function(std::move(recorded)),
-        context(runtime.NewContext(model.graph->id(), {})),
+        context(runtime.NewContext(owner, {})),
         eager(context, runtime.device()) {}
 
   absl::StatusOr<Vars> CopySources(absl::Span<const NamedTensor> inputs) {
@@ -60,7 +61,9 @@ absl::StatusOr<std::shared_ptr<KeptTape>> KeptTape::Record(Engine& engine, const
                                                            absl::Span<const absl::string_view> wrt,
                                                            const std::stop_token& stop) {
   Runtime& runtime = engine.runtime();
-  const Graph& graph = *model.graph;
+  GW_ASSIGN_OR_RETURN(const Model fed, WithFedTensors(model, call.inputs, runtime.cache()));
+  const Graph& graph = *fed.graph;
+  const uint64_t owner = model.graph->id();
   GW_RETURN_IF_ERROR(CheckDistinct(wrt, "wrt"));
   GW_ASSIGN_OR_RETURN(const std::vector<TensorId> outputs, ResolveOutputs(graph, call.outputs));
   // Cached for the sake of its segments' ids, which are the keys to their plans.
@@ -68,12 +71,12 @@ absl::StatusOr<std::shared_ptr<KeptTape>> KeptTape::Record(Engine& engine, const
   for (const absl::string_view name : wrt) key.Add(name);
   std::shared_ptr<const GraphFunction> function = runtime.cache().Find<GraphFunction>(key);
   if (function == nullptr) {
-    GW_ASSIGN_OR_RETURN(GraphFunction made, GraphFunction::Create(model.graph, of, wrt, outputs));
+    GW_ASSIGN_OR_RETURN(GraphFunction made, GraphFunction::Create(fed.graph, of, wrt, outputs));
     function = std::make_shared<const GraphFunction>(std::move(made));
-    runtime.cache().Insert(key, graph.id(), function, RouteFootprint(graph));
+    runtime.cache().Insert(key, owner, function, RouteFootprint(graph));
   }
 
-  auto state = std::make_unique<State>(runtime, model, *function);
+  auto state = std::make_unique<State>(runtime, owner, fed, *function);
   state->context.stop = stop;
   GW_ASSIGN_OR_RETURN(const Vars sources, state->CopySources(call.inputs));
   GW_ASSIGN_OR_RETURN(Vars variables, function->Variables(state->eager, sources));

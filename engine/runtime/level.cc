@@ -36,6 +36,14 @@ absl::Status CallContext::CheckRoomFor(double bytes) const {
       "the call needs ", total, " bytes of memory or more, and the limit is ", max_bytes));
 }
 
+absl::Status CallContext::CheckProgramFits(int64_t bytes) const {
+  constexpr int64_t kCopies = 8;  // Alive at once, in the levels and their builders.
+  constexpr int64_t kAlwaysFits = int64_t{16} << 20;
+  if (bytes <= std::max(max_bytes / kCopies, kAlwaysFits)) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the call's program takes ", bytes, " bytes, too many for a memory limit of ", max_bytes));
+}
+
 const Var& Level::Unwrap(const Var& value) const {
   const Var::Tracer* tracer = value.TracerOf(*this);
   return tracer != nullptr ? tracer->inner : value;

@@ -17,6 +17,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "engine/program/builder.h"
+#include "engine/program/loop_body.h"
 #include "engine/runtime/plan_cache.h"
 
 namespace gradwire {
@@ -82,6 +83,8 @@ struct CallContext {
 
   // RESOURCE_EXHAUSTED unless that many more bytes fit.
   absl::Status CheckRoomFor(double bytes) const;
+  // The same unless a program of that size leaves room to transform and compile it.
+  absl::Status CheckProgramFits(int64_t bytes) const;
 };
 
 // Not thread-safe: each call has its own stack of levels. The level below must outlive it.
@@ -92,6 +95,14 @@ class Level {
   virtual ~Level() = default;
 
   virtual absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) = 0;
+
+  // Runs from one to `most` trips of a loop, as its body's `ends` allows. Not while staging.
+  struct Repeated {
+    Vars results;  // The carried values, then the stacked ones.
+    int64_t trips;
+  };
+  virtual absl::StatusOr<Repeated> Repeat(const LoopBody& body, int64_t most,
+                                          VarSpan arguments) = 0;
 
   // Calls `function`, but a level that records keeps only the arguments, and calls it again for its
   // backward pass. So the function must own what it refers to, and take all its Vars as arguments.
@@ -124,12 +135,15 @@ class Level {
     PlanCache* const cache = context_.cache;
     std::shared_ptr<const Object> object = cache != nullptr ? cache->Find<Object>(key) : nullptr;
     if (object != nullptr) return object;
+    GW_RETURN_IF_ERROR(CheckNotStopped(context_.stop));
     GW_ASSIGN_OR_RETURN(auto made, make());
     if constexpr (std::is_same_v<decltype(made), Object>) {
       object = std::make_shared<const Object>(std::move(made));
     } else {
       object = std::move(made);
     }
+    // Each order of a derivative can double a program.
+    GW_RETURN_IF_ERROR(context_.CheckProgramFits(object->Footprint()));
     if (cache != nullptr) cache->Insert(key, context_.owner, object, object->Footprint());
     return object;
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "engine/program/ops.h"
 #include "engine/runtime/run_route.h"
 #include "engine/runtime/stacker.h"
 #include "engine/runtime/staging_level.h"
+#include "engine/runtime/steady_loop.h"
 
 namespace gradwire {
 namespace {
@@ -17,8 +17,8 @@ constexpr int64_t kEndless = std::numeric_limits<int64_t>::max();
 
 // The state of a loop is its carried values, then whatever else the body takes.
 //
-// Trips, one or many, are a function from (the number of the first, the state) to (a condition for
-// each, the carried values, the scan outputs with a row for each).
+// A trip is a function from (its number, the state) to (the condition, the carried values, the scan
+// outputs with a first axis of size 1).
 
 // The trip number and the condition are scalars, unless the body declares them with an axis.
 Dims DeclaredShape(const Loop& loop, int input) {
@@ -43,70 +43,30 @@ absl::StatusOr<Vars> RunOneTrip(Level& level, const Loop& loop, VarSpan argument
   return results;
 }
 
-// Trips as one program, for one set of types.
-struct Unrolled {
-  std::optional<Routine> routine;  // Empty if the data decides what the body does.
-  int64_t trips = 1;
-  int64_t best_trips = 1;  // The most worth unrolling.
-  bool always_continues = false;
+// The best way to run trips from one set of types. With neither, the data decides what a trip does.
+struct Trip {
+  std::optional<SteadyLoop> steady;
+  std::optional<Routine> once;  // It changes the types.
 
-  int64_t Footprint() const { return routine ? routine->Footprint() : 0; }
+  int64_t Footprint() const {
+    return (steady ? steady->Footprint() : 0) + (once ? once->Footprint() : 0);
+  }
 };
 
-// Each program costs some microseconds in the levels, which unrolling shares among its trips.
-int64_t TripsWorthUnrolling(const Program& trip) {
-  constexpr int64_t kMaxTrips = 32;
-  constexpr int64_t kMaxInstructions = 4096;
-  constexpr int64_t kMaxElements = int64_t{1} << 17;
-  int64_t elements = 1;
-  for (const Instruction& instruction : trip.instructions) {
-    if (instruction.op != Op::kInput && instruction.op != Op::kConstant)
-      elements += instruction.type.size();
-  }
-  return std::clamp(std::min(kMaxInstructions / trip.size(), kMaxElements / elements), int64_t{1},
-                    kMaxTrips);
-}
-
-absl::StatusOr<Unrolled> StageOneTrip(const CallContext& context, const Loop& loop,
-                                      const std::vector<TensorType>& types) {
+absl::StatusOr<Trip> StageTrip(const CallContext& context, const Loop& loop,
+                               const std::vector<TensorType>& types) {
   const auto trip = [&](Level& level, VarSpan arguments) {
     return RunOneTrip(level, loop, arguments);
   };
   absl::StatusOr<Routine> routine = StagingLevel::Stage(context, trip, types);
-  if (IsNeedsData(routine.status())) return Unrolled{};
+  if (IsNeedsData(routine.status())) return Trip{};
   GW_RETURN_IF_ERROR(routine.status());
-  const Program& program = *routine->program;
   const std::vector<TensorType> results = routine->ResultTypes();
-  const bool keeps_types =
-      std::equal(results.begin() + 1, results.begin() + 1 + loop.carried, types.begin() + 1);
-  const Instruction& condition = program[routine->ValueOf(0)];
-  const bool always = condition.op == Op::kConstant && condition.constant.values<bool>()[0];
-  return Unrolled{*routine, 1, keeps_types ? TripsWorthUnrolling(program) : 1, always};
-}
-
-absl::StatusOr<Unrolled> Repeat(const Routine& one, const Loop& loop, int64_t trips) {
-  Builder builder;
-  Values arguments;
-  for (const ValueId input : one.program->inputs)
-    arguments.push_back(builder.Input((*one.program)[input].type));
-  const Value first = arguments[0];
-  std::vector<Values> history(one.results.size());
-  for (int64_t trip = 0; trip < trips; ++trip) {
-    arguments[0] = first + static_cast<double>(trip);
-    Values results = builder.Inline(one, arguments);
-    results[0] = Reshape(results[0], {1});
-    std::copy_n(results.begin() + 1, loop.carried, arguments.begin() + 1);
-    for (size_t i = 0; i < results.size(); ++i) history[i].push_back(results[i]);
+  if (!std::equal(results.begin() + 1, results.begin() + 1 + loop.carried, types.begin() + 1)) {
+    return Trip{.once = *std::move(routine)};
   }
-  Values results;
-  for (int i = 0; i < std::ssize(history); ++i) {
-    const bool is_constant_condition = i == 0 && history[0][0].uniform() == 1;
-    results.push_back(is_constant_condition || (i > 0 && i <= loop.carried)
-                          ? history[i].back()
-                          : Concat(history[i], 0));
-  }
-  GW_ASSIGN_OR_RETURN(Routine routine, builder.BuildRoutine(results));
-  return Unrolled{std::move(routine), trips};
+  GW_ASSIGN_OR_RETURN(SteadyLoop steady, MakeSteadyLoop(*routine, loop.carried));
+  return Trip{.steady = std::move(steady)};
 }
 
 // Some trips of a loop, under one level.
@@ -124,7 +84,7 @@ class Stretch {
     arguments_.insert(arguments_.end(), state.begin(), state.end());
   }
 
-  bool done() const { return next_ >= end_; }
+  bool done() const { return stopped_ || next_ >= end_; }
   bool stopped() const { return stopped_; }
   int64_t trips() const { return next_ - first_; }
 
@@ -132,32 +92,19 @@ class Stretch {
   absl::Status Advance() {
     CallContext& context = level_.context();
     GW_RETURN_IF_ERROR(CheckNotStopped(context.stop));
-    arguments_[0] = TripNumber(loop_, next_);
-    GW_ASSIGN_OR_RETURN(const std::shared_ptr<const Unrolled> block, ChooseBlock());
-    absl::StatusOr<Vars> results = block != nullptr && block->routine
-                                       ? level_.Call(*block->routine, arguments_)
-                                       : RunOneTrip(level_, loop_, arguments_);
-    const int64_t trips = block != nullptr ? block->trips : 1;
-    // Unrolled trips may run past the true end, where they can fail. Single ones then tell.
-    if (trips > 1 && absl::IsInvalidArgument(results.status())) {
-      single_until_ = next_ + trips;
-      return absl::OkStatus();
-    }
-    GW_RETURN_IF_ERROR(results.status());
-    GW_ASSIGN_OR_RETURN(const Tensor conditions, (*results)[0].Read());
-    const absl::Span<const bool> continues = conditions.values<bool>();
-    if (const auto* stop = std::ranges::find(continues, false); stop != continues.end()) {
-      end_ = next_ + (stop - continues.begin()) + 1;
-      stopped_ = true;
-      if (end_ < next_ + trips) return absl::OkStatus();  // To be run again, up to the end alone.
-    }
-    context.trips += trips;
-    if (context.trips > context.max_trips) {
+    if (context.trips >= context.max_trips) {
       if (context.mode != Mode::kEager) return NeedsData();
       return absl::ResourceExhaustedError(
           absl::StrCat("the call is past the limit of ", context.max_trips, " loop trips"));
     }
-    return Accept(trips, VarSpan(*results).subspan(1));
+    arguments_[0] = TripNumber(loop_, next_);
+    GW_RETURN_IF_ERROR(ChooseTrip());
+    if (trip_->steady) return AdvanceSteadily(*trip_->steady);
+    ++context.trips;
+    GW_ASSIGN_OR_RETURN(const Vars results, trip_->once ? level_.Call(*trip_->once, arguments_)
+                                                        : RunOneTrip(level_, loop_, arguments_));
+    GW_ASSIGN_OR_RETURN(const bool continues, ReadCondition(results[0]));
+    return Accept(1, !continues, VarSpan(results).subspan(1));
   }
 
   // Runs up to `most` trips as a checkpoint.
@@ -175,8 +122,7 @@ class Stretch {
       return stretch.TakeResults();
     };
     GW_ASSIGN_OR_RETURN(const Vars results, level_.Checkpoint(run, VarSpan(arguments_).subspan(1)));
-    if (outcome->stopped) end_ = next_ + outcome->trips;
-    return Accept(outcome->trips, results);
+    return Accept(outcome->trips, outcome->stopped, results);
   }
 
   // The carried values and the scan outputs, after one trip or more.
@@ -189,38 +135,52 @@ class Stretch {
   }
 
  private:
-  // Null while staging, which joins the trips by itself.
-  absl::StatusOr<std::shared_ptr<const Unrolled>> ChooseBlock() {
-    if (level_.context().mode != Mode::kEager) return nullptr;
+  absl::Status ChooseTrip() {
     const auto same_type = [](const Var& var, const TensorType& type) {
       return var.type() == type;
     };
-    if (one_ == nullptr || !std::ranges::equal(arguments_, types_, same_type)) {
-      types_ = TypesOf(arguments_);
-      CacheKey key("trip", loop_.body.graph->id());
-      for (const TensorType& type : types_) key.Add(type);
-      GW_ASSIGN_OR_RETURN(one_, level_.Memoize<Unrolled>(key, [&] {
-        return StageOneTrip(level_.context(), loop_, types_);
-      }));
-      many_ = nullptr;
+    if (trip_ != nullptr && std::ranges::equal(arguments_, types_, same_type)) {
+      return absl::OkStatus();
     }
-    // Where the end is not known, running past it wastes no more than the work done so far.
-    const int64_t safe =
-        std::min(end_ - next_, one_->always_continues || stopped_ ? kEndless : next_);
-    constexpr int64_t kFewTrips = 4;
-    const int64_t trips = safe >= one_->best_trips ? one_->best_trips : kFewTrips;
-    if (trips == 1 || trips > safe || trips > one_->best_trips || next_ < single_until_)
-      return one_;
-    if (many_ == nullptr || many_->trips != trips) {
-      const Routine& one = one_->routine.value();
-      GW_ASSIGN_OR_RETURN(many_,
-                          level_.Memoize<Unrolled>(CacheKey("trips", one.program->id, trips),
-                                                   [&] { return Repeat(one, loop_, trips); }));
-    }
-    return many_;
+    types_ = TypesOf(arguments_);
+    CacheKey key("trip", loop_.body.graph->id());
+    for (const TensorType& type : types_) key.Add(type);
+    const CallContext& context = level_.context();
+    // Staging joins the trips by itself.
+    const auto stage = [&] {
+      return context.mode == Mode::kEager ? StageTrip(context, loop_, types_) : Trip{};
+    };
+    GW_ASSIGN_OR_RETURN(trip_, level_.Memoize<Trip>(key, stage));
+    return absl::OkStatus();
   }
 
-  absl::Status Accept(int64_t trips, VarSpan results) {
+  absl::Status AdvanceSteadily(const SteadyLoop& steady) {
+    CallContext& context = level_.context();
+    const LoopBody& body = steady.body;
+    if (!steady_arguments_) {
+      GW_ASSIGN_OR_RETURN(steady_arguments_, level_.Call(steady.start, arguments_));
+    }
+    Vars& arguments = steady_arguments_.value();
+    int64_t most = std::min(end_ - next_, context.max_trips - context.trips);
+    // Where the end is not known, the rows set aside for stacked values double as they fill.
+    constexpr int64_t kFirstRows = 256;
+    const bool conditional = body.ends == LoopBody::Ends::kWhenFalse;
+    if (conditional) most = std::min(most, std::max(trips(), kFirstRows));
+    GW_ASSIGN_OR_RETURN(const Level::Repeated run, level_.Repeat(body, most, arguments));
+    context.trips += run.trips;
+    std::copy_n(run.results.begin(), body.carried, arguments.begin());
+
+    Vars results;
+    for (const int32_t i : steady.carried) {
+      results.push_back(i == SteadyLoop::kUnchanged ? arguments_[1 + results.size()]
+                                                    : run.results[i]);
+    }
+    results.insert(results.end(), run.results.begin() + body.carried, run.results.end());
+    GW_ASSIGN_OR_RETURN(const bool continues, conditional ? ReadCondition(run.results[0]) : true);
+    return Accept(run.trips, !continues, results);
+  }
+
+  absl::Status Accept(int64_t trips, bool stopped, VarSpan results) {
     std::copy_n(results.begin(), loop_.carried, arguments_.begin() + 1);
     for (size_t i = 0; i < scans_.size(); ++i) {
       const Var& rows = results[loop_.carried + i];
@@ -233,6 +193,7 @@ class Stretch {
       GW_RETURN_IF_ERROR(scans_[i].Push(level_, rows));
     }
     next_ += trips;
+    stopped_ = stopped;
     return absl::OkStatus();
   }
 
@@ -241,23 +202,31 @@ class Stretch {
   int64_t first_;
   int64_t next_;
   int64_t end_;
-  bool stopped_ = false;  // The condition has set the end.
-  int64_t single_until_ = 0;
+  bool stopped_ = false;  // By the condition.
   Vars arguments_;
   std::vector<Stacker> scans_;
-  std::vector<TensorType> types_;  // That the two below are for.
-  std::shared_ptr<const Unrolled> one_;
-  std::shared_ptr<const Unrolled> many_;
+  std::vector<TensorType> types_;  // That `trip_` is for.
+  std::shared_ptr<const Trip> trip_;
+  std::optional<Vars> steady_arguments_;  // Once a loop is steady, it stays so.
 };
 
-// The types of the results of one trip.
+// The types that the first trip would give. Its number and the integers of the state may decide
+// them.
 absl::StatusOr<std::vector<TensorType>> TripTypes(Level& level, const Loop& loop, VarSpan state) {
-  std::vector<TensorType> types = TypesOf(state);
-  types.insert(types.begin(), TripNumber(loop, 0).type());
+  Vars first = {TripNumber(loop, 0)};
+  first.insert(first.end(), state.begin(), state.end());
   const auto trip = [&](Level& staging, VarSpan arguments) {
     return RunOneTrip(staging, loop, arguments);
   };
-  return StagingLevel::InferTypes(level.context(), trip, types);
+  auto types = StagingLevel::InferTypes(level.context(), trip, TypesOf(first));
+  if (!IsNeedsData(types.status())) return types;
+  std::vector<Tensor> known;
+  for (const Var& value : first) {
+    const absl::StatusOr<Tensor> contents = IsFloat(value.type().dtype) ? Tensor() : value.Read();
+    GW_ASSIGN_OR_RETURN(known.emplace_back(), contents);
+  }
+  types = StagingLevel::InferTypes(level.context(), trip, TypesOf(first), known);
+  return IsNeedsData(types.status()) ? InvalidArgument("they depend on the data") : types;
 }
 
 absl::StatusOr<Vars> ResultsOfNoTrips(Level& level, const Loop& loop, VarSpan state) {
@@ -265,6 +234,8 @@ absl::StatusOr<Vars> ResultsOfNoTrips(Level& level, const Loop& loop, VarSpan st
   const std::vector<TensorSpec>& declared = loop.body.graph->outputs();
   if (results.size() + 1 == declared.size()) return results;
   const absl::StatusOr<std::vector<TensorType>> inferred = TripTypes(level, loop, state);
+  // A body may fail on the very values that keep it from running. Its declared types then serve.
+  if (!inferred.ok() && !absl::IsInvalidArgument(inferred.status())) return inferred.status();
   for (size_t i = 1 + loop.carried; i < declared.size(); ++i) {
     TensorType type = inferred.ok() ? (*inferred)[i] : TensorType{declared[i].dtype, {1}};
     if (!inferred.ok()) {

@@ -1,8 +1,8 @@
 // Runs a Loop node.
 //
-// No level knows about loops: each trip is just more programs. Two things keep that cheap. A body
-// of little work is unrolled into one program for many trips, so that the levels see few programs.
-// And once a tape has used half the call's memory, the remaining trips go on it as checkpoints.
+// While the types of the carried values hold and no data decides what a trip does, many trips go
+// through the levels as one LoopBody. Otherwise each trip is just more programs. Once a tape has
+// used half the call's memory, the remaining trips go on it as checkpoints.
 #pragma once
 
 #include "engine/graph/control.h"

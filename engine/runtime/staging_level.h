@@ -21,6 +21,10 @@ class StagingLevel : public Level {
                                                             absl::Span<const Tensor> known = {});
 
   absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override;
+  absl::StatusOr<Repeated> Repeat(const LoopBody& /*body*/, int64_t /*most*/,
+                                  VarSpan /*arguments*/) override {
+    return NeedsData();
+  }
 
  private:
   using Level::Level;

@@ -1,8 +1,9 @@
 #include "engine/runtime/tape.h"
 
-#include "absl/container/flat_hash_map.h"
+#include <algorithm>
+
 #include "engine/program/ops.h"
-#include "engine/runtime/stacker.h"
+#include "engine/runtime/cotangent_sums.h"
 
 namespace gradwire {
 namespace {
@@ -22,95 +23,49 @@ absl::StatusOr<Vars> Replay(Level& level, const Level::Function& function,
   return tape.Backward(Pick(results, active_outputs), cotangents, Pick(inputs, active_inputs));
 }
 
-}  // namespace
-
-// The sums so far, by slot. Rows gathered from a large tensor wait in a list until they amount to
-// as many elements as it has, so making them dense never costs more than the gathers did.
-class Tape::Cotangents {
- public:
-  explicit Cotangents(Level& level) : level_(level) {}
-
-  absl::Status Add(int32_t slot, Var term) { return AddTo(sums_[slot].dense, std::move(term)); }
-
-  absl::Status AddRows(int32_t slot, const TensorType& table, int64_t axis, Var updates,
-                       Var indices) {
-    Sum& sum = sums_[slot];
-    if (sum.rows != nullptr && sum.rows->updates.axis() != axis) GW_RETURN_IF_ERROR(Flush(sum));
-    if (sum.rows == nullptr)
-      sum.rows = std::make_unique<Rows>(Rows{table.shape[axis], Stacker(axis)});
-    Rows& rows = *sum.rows;
-    rows.count += indices.type().size();
-    GW_RETURN_IF_ERROR(rows.updates.Push(level_, std::move(updates)));
-    GW_RETURN_IF_ERROR(rows.indices.Push(level_, std::move(indices)));
-    return rows.count >= rows.length ? Flush(sum) : absl::OkStatus();
-  }
-
-  // Absent if it is zero.
-  absl::StatusOr<Var> Take(int32_t slot) {
-    auto node = sums_.extract(slot);
-    if (node.empty()) return Var();
-    GW_RETURN_IF_ERROR(Flush(node.mapped()));
-    return std::move(node.mapped().dense);
-  }
-
- private:
-  struct Rows {
-    int64_t length;
-    Stacker updates;
-    Stacker indices{0};
-    int64_t count = 0;
-  };
-  struct Sum {
-    Var dense;
-    std::unique_ptr<Rows> rows;
-  };
-
-  absl::Status AddTo(Var& sum, Var term) {
-    if (sum) {
-      GW_ASSIGN_OR_RETURN(term, level_.Compute(CacheKey("add"), {sum, term},
-                                               [](ValueSpan in) { return in[0] + in[1]; }));
-    }
-    sum = std::move(term);
-    return absl::OkStatus();
-  }
-
-  absl::Status Flush(Sum& sum) {
-    const std::unique_ptr<Rows> rows = std::move(sum.rows);
-    if (rows == nullptr) return absl::OkStatus();
-    GW_ASSIGN_OR_RETURN(const Var updates, rows->updates.Take(level_));
-    GW_ASSIGN_OR_RETURN(const Var indices, rows->indices.Take(level_));
-    const int64_t axis = rows->updates.axis();
-    const auto scatter = [&](ValueSpan in) { return ScatterAdd(in[0], in[1], axis, rows->length); };
-    GW_ASSIGN_OR_RETURN(Var dense, level_.Compute(CacheKey("scatter", axis, rows->length),
-                                                  {updates, indices}, scatter));
-    return AddTo(sum.dense, std::move(dense));
-  }
-
-  Level& level_;
-  absl::flat_hash_map<int32_t, Sum> sums_;
-};
-
-int64_t Tape::Entry::Footprint() const {
-  return static_cast<int64_t>(sizeof(Entry) + saved.size() * sizeof(Var) +
-                              input_slots.size() * sizeof(int32_t));
+// (updates, indices), each with a row for each trip -> the same as one list along `axis`
+Values JoinTrips(ValueSpan in, int64_t axis) {
+  Dims order = AllAxes(in[0]);
+  std::rotate(order.begin(), order.begin() + 1, order.begin() + axis + 1);
+  Dims shape = RowType(in[0].type()).shape;
+  shape[axis] = in[1].size();
+  return {Reshape(Transpose(in[0], order), shape), Reshape(in[1], {in[1].size()})};
 }
+
+Vars Joined(Vars first, VarSpan second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+}  // namespace
 
 Tape::~Tape() {
   while (!entries_.empty()) DropLastEntry();
 }
 
+int64_t Tape::FirstUse(uint64_t program, int64_t bytes) {
+  return programs_.insert(program).second ? bytes : 0;
+}
+
 void Tape::Record(Entry entry, VarSpan arguments, const Positions& active_inputs, Vars& results,
                   const Positions& active_outputs) {
   if (active_outputs.empty()) return;
-  for (const int32_t i : active_inputs)
-    entry.input_slots.push_back(arguments[i].TracerOf(*this)->slot);
+  entry.input_slots.reserve(active_inputs.size());
+  for (const int32_t i : active_inputs) {
+    // A loop can make active a carried value that starts as a constant. Nothing reads its slot.
+    const Var::Tracer* tracer = arguments[i].TracerOf(*this);
+    entry.input_slots.push_back(tracer != nullptr ? tracer->slot : slot_count_++);
+  }
   entry.first_output_slot = slot_count_;
+  entry.output_count = static_cast<int32_t>(active_outputs.size());
   for (const int32_t i : active_outputs) results[i] = Watch(results[i]);
-  *context().live_bytes += entries_.emplace_back(std::move(entry)).Footprint();
+  entry.bytes += static_cast<int64_t>(sizeof(Entry) + entry.saved.size() * sizeof(Var) +
+                                      entry.input_slots.size() * sizeof(int32_t));
+  *context().live_bytes += entries_.emplace_back(std::move(entry)).bytes;
 }
 
 void Tape::DropLastEntry() {
-  *context().live_bytes -= entries_.back().Footprint();
+  *context().live_bytes -= entries_.back().bytes;
   entries_.pop_back();
 }
 
@@ -124,9 +79,30 @@ absl::StatusOr<Vars> Tape::Run(const ProgramPtr& program, VarSpan arguments) {
   GW_ASSIGN_OR_RETURN(Vars results, below_.Run(linearization->forward, in.values));
   in.values.insert(in.values.end(), results.begin(), results.end());
   results.resize(program->outputs.size());
-  Record({.linearization = linearization, .saved = Pick(in.values, linearization->saved)},
+  Record({.linearization = linearization,
+          .saved = Pick(in.values, linearization->saved),
+          .bytes = FirstUse(program->id, linearization->bytes)},
          arguments, in.traced, results, linearization->active_outputs);
   return results;
+}
+
+absl::StatusOr<Level::Repeated> Tape::Repeat(const LoopBody& body, int64_t most,
+                                             VarSpan arguments) {
+  Unwrapped in = UnwrapAll(arguments);
+  if (in.traced.empty()) return below_.Repeat(body, most, arguments);
+  const auto linearize = [&] { return LinearizeLoop(body, in.traced); };
+  GW_ASSIGN_OR_RETURN(const auto loop,
+                      Memoize<LoopLinearization>(
+                          CacheKey("linearize loop", body.program->id, in.traced), linearize));
+  GW_ASSIGN_OR_RETURN(Repeated run, below_.Repeat(loop->forward, most, in.values));
+  Vars saved = Pick(Joined(std::move(in.values), run.results), loop->saved);
+  run.results.resize(body.output_count());
+  Record({.loop = loop,
+          .trips = run.trips,
+          .saved = std::move(saved),
+          .bytes = FirstUse(body.program->id, loop->trip.bytes)},
+         arguments, loop->active_inputs, run.results, loop->trip.active_outputs);
+  return run;
 }
 
 absl::StatusOr<Vars> Tape::Checkpoint(const Function& function, VarSpan arguments) {
@@ -147,61 +123,94 @@ absl::StatusOr<Vars> Tape::Checkpoint(const Function& function, VarSpan argument
   return results;
 }
 
-absl::Status Tape::PullBackProgram(const Entry& entry, Cotangents& cotangents) {
-  const Linearization& linearization = *entry.linearization;
-  Positions given;
-  Vars arguments = entry.saved;
-  for (int32_t output = 0; output < std::ssize(linearization.active_outputs); ++output) {
-    GW_ASSIGN_OR_RETURN(Var cotangent, cotangents.Take(entry.first_output_slot + output));
+absl::Status Tape::PullBack(const Entry& entry, CotangentSums& sums) {
+  Given given;
+  for (int32_t output = 0; output < entry.output_count; ++output) {
+    GW_ASSIGN_OR_RETURN(Var cotangent, sums.Take(entry.first_output_slot + output));
     if (!cotangent) continue;
-    given.push_back(output);
-    arguments.push_back(std::move(cotangent));
+    given.outputs.push_back(output);
+    given.cotangents.push_back(std::move(cotangent));
   }
-  if (given.empty()) return absl::OkStatus();
+  if (given.outputs.empty()) return absl::OkStatus();
+  if (entry.replay) return PullBackCheckpoint(entry, given, sums);
+  return entry.loop ? PullBackLoop(entry, given, sums) : PullBackProgram(entry, given, sums);
+}
 
-  const Program& linear = *linearization.linear;
-  const auto transpose = [&] { return TransposeLinear(linearization, given); };
-  GW_ASSIGN_OR_RETURN(const auto transposition,
-                      Memoize<Transposition>(CacheKey("transpose", linear.id, given), transpose));
-  GW_ASSIGN_OR_RETURN(Vars terms, below_.Call(transposition->routine, arguments));
+absl::Status Tape::PullBackProgram(const Entry& entry, const Given& given, CotangentSums& sums) {
+  const Program& linear = *entry.linearization->linear;
+  const auto transpose = [&] { return TransposeLinear(*entry.linearization, given.outputs); };
+  GW_ASSIGN_OR_RETURN(
+      const auto transposition,
+      Memoize<Transposition>(CacheKey("transpose", linear.id, given.outputs), transpose));
+  GW_ASSIGN_OR_RETURN(Vars terms,
+                      below_.Call(transposition->routine, Joined(entry.saved, given.cotangents)));
   auto next = std::move_iterator(terms.begin());
   for (const auto [input, axis] : transposition->reached) {
     const int32_t slot = entry.input_slots[input];
     Var term = *next++;
     const TensorType& type = linear[linear.inputs[entry.saved.size() + input]].type;
     GW_RETURN_IF_ERROR(axis == Transposition::kDense
-                           ? cotangents.Add(slot, std::move(term))
-                           : cotangents.AddRows(slot, type, axis, std::move(term), *next++));
+                           ? sums.Add(slot, std::move(term))
+                           : sums.AddRows(slot, type, axis, std::move(term), *next++));
   }
   return absl::OkStatus();
 }
 
-absl::Status Tape::PullBackCheckpoint(const Entry& entry, Cotangents& cotangents) {
-  Vars arguments = entry.saved;
-  for (int32_t output = 0; output < std::ssize(entry.replay_types); ++output) {
-    GW_ASSIGN_OR_RETURN(arguments.emplace_back(),
-                        cotangents.Take(entry.first_output_slot + output));
-    if (arguments.back()) continue;
-    GW_ASSIGN_OR_RETURN(arguments.back(), below_.Fill(entry.replay_types[output], 0));
+absl::Status Tape::PullBackLoop(const Entry& entry, const Given& given, CotangentSums& sums) {
+  const LoopLinearization& loop = *entry.loop;
+  const auto transpose = [&] { return TransposeLoop(loop, given.outputs); };
+  GW_ASSIGN_OR_RETURN(
+      const auto backward,
+      Memoize<LoopTransposition>(
+          CacheKey("transpose loop", loop.forward.program->id, given.outputs), transpose));
+  GW_ASSIGN_OR_RETURN(const Vars zeros, below_.Call(backward->zeros, {}));
+  const Vars arguments =
+      Pick(Joined(Joined(entry.saved, given.cotangents), zeros), backward->arguments);
+  GW_ASSIGN_OR_RETURN(Repeated run, below_.Repeat(backward->body, entry.trips, arguments));
+  VarSpan terms = run.results;
+  for (const auto [input, axis] : backward->reached) {
+    const int32_t slot = entry.input_slots[input];
+    if (axis == Transposition::kDense) {
+      GW_RETURN_IF_ERROR(sums.Add(slot, terms[0]));
+      terms.remove_prefix(1);
+      continue;
+    }
+    const auto join = [&](Builder& /*unused*/, ValueSpan in) { return JoinTrips(in, axis); };
+    GW_ASSIGN_OR_RETURN(const Vars rows,
+                        below_.Apply(CacheKey("join trips", axis), terms.first(2), join));
+    const TensorType& table = loop.forward.input_type(loop.active_inputs[input]);
+    GW_RETURN_IF_ERROR(sums.AddRows(slot, table, axis, rows[0], rows[1]));
+    terms.remove_prefix(2);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Tape::PullBackCheckpoint(const Entry& entry, const Given& given, CotangentSums& sums) {
+  Vars cotangents(entry.output_count);
+  for (size_t i = 0; i < given.outputs.size(); ++i) {
+    cotangents[given.outputs[i]] = given.cotangents[i];
+  }
+  for (size_t i = 0; i < cotangents.size(); ++i) {
+    if (cotangents[i]) continue;
+    GW_ASSIGN_OR_RETURN(cotangents[i], below_.Fill(entry.replay_types[i], 0));
   }
   // As a checkpoint too, or a tape below would record all that this one did not.
-  GW_ASSIGN_OR_RETURN(Vars terms, below_.Checkpoint(entry.replay, arguments));
-  for (size_t i = 0; i < terms.size(); ++i)
-    GW_RETURN_IF_ERROR(cotangents.Add(entry.input_slots[i], std::move(terms[i])));
+  GW_ASSIGN_OR_RETURN(Vars terms, below_.Checkpoint(entry.replay, Joined(entry.saved, cotangents)));
+  for (size_t i = 0; i < terms.size(); ++i) {
+    GW_RETURN_IF_ERROR(sums.Add(entry.input_slots[i], std::move(terms[i])));
+  }
   return absl::OkStatus();
 }
 
 absl::StatusOr<Vars> Tape::Backward(VarSpan outputs, VarSpan cotangents, VarSpan watched,
                                     After after) {
-  Cotangents sums(below_);
+  CotangentSums sums(&below_);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const Var::Tracer* tracer = outputs[i].TracerOf(*this))
       GW_RETURN_IF_ERROR(sums.Add(tracer->slot, cotangents[i]));
   }
   for (size_t i = entries_.size(); i-- > 0;) {
-    const Entry& entry = entries_[i];
-    GW_RETURN_IF_ERROR(entry.replay ? PullBackCheckpoint(entry, sums)
-                                    : PullBackProgram(entry, sums));
+    GW_RETURN_IF_ERROR(PullBack(entries_[i], sums));
     if (after == After::kRelease) DropLastEntry();
   }
   Vars gradients;

@@ -5,10 +5,13 @@
 #include <memory>
 #include <vector>
 
-#include "engine/autodiff/linearize.h"
+#include "absl/container/flat_hash_set.h"
+#include "engine/autodiff/loop_rules.h"
 #include "engine/runtime/level.h"
 
 namespace gradwire {
+
+class CotangentSums;
 
 // Records each program that runs on a watched value, with the residuals that its derivative needs.
 class Tape : public Level {
@@ -20,6 +23,7 @@ class Tape : public Level {
   Var Watch(const Var& value) { return Var({this, value, value.type(), {}, slot_count_++}); }
 
   absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override;
+  absl::StatusOr<Repeated> Repeat(const LoopBody& body, int64_t most, VarSpan arguments) override;
   absl::StatusOr<Vars> Checkpoint(const Function& function, VarSpan arguments) override;
   bool records() const override { return true; }
 
@@ -34,29 +38,40 @@ class Tape : public Level {
                                 After after = After::kRelease);
 
  private:
-  class Cotangents;
-
-  // A run of a program, or else a checkpoint.
+  // A run of a program, some trips of a loop, or a checkpoint.
   struct Entry {
     std::shared_ptr<const Linearization> linearization;
+    std::shared_ptr<const LoopLinearization> loop;
+    int64_t trips = 0;
     Function replay;  // (arguments, then a cotangent for each float result) -> cotangents
-    Vars saved;
-    std::vector<int32_t> input_slots;      // Of the active inputs.
-    int32_t first_output_slot;             // The active outputs have slots in a row.
     std::vector<TensorType> replay_types;  // Of the float results.
-
-    int64_t Footprint() const;
+    Vars saved;
+    int64_t bytes = 0;                 // That it holds besides `saved`.
+    std::vector<int32_t> input_slots;  // Of the active inputs.
+    int32_t first_output_slot = 0;     // The active outputs have slots in a row.
+    int32_t output_count = 0;
   };
 
+  // The cotangents of an entry's outputs, of those that have one.
+  struct Given {
+    Positions outputs;
+    Vars cotangents;
+  };
+
+  // The bytes of a program that an entry keeps alive, if no earlier entry does.
+  int64_t FirstUse(uint64_t program, int64_t bytes);
   void Record(Entry entry, VarSpan arguments, const Positions& active_inputs, Vars& results,
               const Positions& active_outputs);
   void DropLastEntry();
   // Each moves the cotangents of an entry's outputs to its inputs.
-  absl::Status PullBackProgram(const Entry& entry, Cotangents& cotangents);
-  absl::Status PullBackCheckpoint(const Entry& entry, Cotangents& cotangents);
+  absl::Status PullBack(const Entry& entry, CotangentSums& sums);
+  absl::Status PullBackProgram(const Entry& entry, const Given& given, CotangentSums& sums);
+  absl::Status PullBackLoop(const Entry& entry, const Given& given, CotangentSums& sums);
+  absl::Status PullBackCheckpoint(const Entry& entry, const Given& given, CotangentSums& sums);
 
   Level& below_;
   std::deque<Entry> entries_;
+  absl::flat_hash_set<uint64_t> programs_;
   int32_t slot_count_ = 0;
 };
 

@@ -128,6 +128,63 @@ TEST(LoopTest, TapeMemoryFollowsTheRowsReadAndNotTheTable) {
             expected, 0));
 }
 
+TEST(LoopTest, WorkThatIsTheSameInEveryTripIsDoneOnce) {
+  const Model model = ModelOf(R"(
+    g (float[8, T] columns, int64 n) => (double y) {
+      go = Constant <value = bool {1}> ()
+      zero = Constant <value = double {0}> ()
+      y = Loop(n, go, zero) <body = trip (int64 i, bool on, double sum) => (bool more, double next) {
+        more = Identity(on)
+        wide = Cast <to = 11> (columns)
+        table = Transpose(wide)
+        row = Gather(table, i)
+        square = ReduceSumSquare <keepdims = 0> (row)
+        next = Add(sum, square)
+      }>
+    })");
+  constexpr int64_t kTrips = 100'000;  // A pass over the table in each would take minutes.
+  std::mt19937 random(1);
+  const Tensor columns = RandomTensor(random, {DType::kFloat32, {8, kTrips}});
+  Numbers expected = ToNumbers(columns);
+  for (double& element : expected) element *= 2;
+  const std::vector<NamedTensor> inputs = {{"columns", columns}, {"n", I64({}, {kTrips})}};
+  const auto result =
+      Must(Engine::Create())->Gradient(model, {.inputs = inputs, .wrt = {"columns"}});
+  EXPECT_TRUE(Close(Must(result).gradients[0].tensor, expected, 0));
+}
+
+TEST(LoopTest, Float16IsRoundedAfterEveryTrip) {
+  const Model model = ModelOf(R"(
+    g (float16 x, float16 step, int64 n) => (float16 y) {
+      go = Constant <value = bool {1}> ()
+      y = Loop(n, go, x) <body = trip (int64 i, bool on, float16 sum) => (bool more, float16 next) {
+        more = Identity(on)
+        next = Add(sum, step)
+      }>
+    })");
+  const auto half = [](double value) { return MakeTensor(DType::kFloat16, {}, {value}); };
+  const std::vector<NamedTensor> inputs = {
+      {"x", half(2000)}, {"step", half(1)}, {"n", I64({}, {99})}};
+  // 2049 is not a float16, and rounds down.
+  EXPECT_TRUE(
+      Close(Must(Must(Engine::Create())->Evaluate(model, {inputs}))[0].tensor, Numbers{2048}, 0));
+}
+
+TEST(LoopTest, NoTripsGiveScanOutputsTheShapeThatTheDataDecides) {
+  const Model model = ModelOf(R"(
+    g (int64 n, int64[2] shape, double[6] x) => (double[] y) {
+      go = Constant <value = bool {1}> ()
+      y = Loop(n, go) <body = trip (int64 i, bool on) => (bool more, float[] row) {
+        more = Identity(on)
+        row = Reshape(x, shape)
+      }>
+    })");
+  const std::vector<NamedTensor> inputs = {
+      {"n", I64({}, {0})}, {"shape", I64({2}, {3, 2})}, {"x", F64({6}, Numbers(6))}};
+  EXPECT_EQ(Must(Must(Engine::Create())->Evaluate(model, {inputs}))[0].tensor.type(),
+            (TensorType{DType::kFloat64, {0, 3, 2}}));
+}
+
 TEST(LoopTest, AConstantInsideASubgraphHasNoDerivative) {
   const Model model = ModelOf(R"(
     g (bool b) => (double y) {
