@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/tensor/dtype.h"
+#include "engine/tensor/shape.h"
 
 namespace gradwire {
 

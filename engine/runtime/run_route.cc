@@ -1,5 +1,7 @@
 #include "engine/runtime/run_route.h"
 
+#include <algorithm>
+
 #include "engine/graph/specialize.h"
 #include "engine/runtime/run_loop.h"
 #include "engine/runtime/staging_level.h"
@@ -89,10 +91,8 @@ absl::StatusOr<Vars> RunProgram(Level& level, const Graph& graph, const Segment&
   return level.Call(*routine, arguments);
 }
 
-}  // namespace
-
-absl::StatusOr<Vars> RunRoute(Level& level, const Graph& graph, const Route& route,
-                              VarSpan sources) {
+absl::StatusOr<Vars> RunSegments(Level& level, const Graph& graph, const Route& route,
+                                 VarSpan sources) {
   Vars values(graph.tensor_count());
   for (size_t i = 0; i < route.sources.size(); ++i) {
     if (IsOffset(graph, route.sources[i])) values.resize(size_t{2} * graph.tensor_count());
@@ -106,6 +106,44 @@ absl::StatusOr<Vars> RunRoute(Level& level, const Graph& graph, const Route& rou
     }
   }
   return Pick(values, route.targets);
+}
+
+// A route as one program, unless the data decides what it does.
+struct Joined {
+  std::optional<Routine> routine;
+
+  int64_t Footprint() const { return routine ? routine->Footprint() : 0; }
+};
+
+bool HasGradientNode(const Graph& graph, const Route& route) {
+  return std::ranges::any_of(route.segments, [&](const Segment& segment) {
+    return segment.is_control &&
+           std::holds_alternative<Gradient>(graph.nodes()[segment.steps[0].node].control->kind);
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<Vars> RunRoute(Level& level, const Graph& graph, const Route& route,
+                              VarSpan sources) {
+  if (level.context().mode == CallContext::Mode::kTypesOnly || !HasGradientNode(graph, route)) {
+    return RunSegments(level, graph, route, sources);
+  }
+  // Each Gradient node runs its own copy of a function. In one program the copies merge, and so a
+  // level above goes backward through that function once.
+  const auto run = [&](Level& staging, VarSpan arguments) {
+    return RunSegments(staging, graph, route, arguments);
+  };
+  const auto join = [&]() -> absl::StatusOr<Joined> {
+    absl::StatusOr<Routine> routine = StagingLevel::Stage(level.context(), run, TypesOf(sources));
+    if (IsNeedsData(routine.status())) return Joined{};
+    GW_RETURN_IF_ERROR(routine.status());
+    return Joined{*std::move(routine)};
+  };
+  CacheKey key("route", route.segments[0].id);
+  for (const Var& source : sources) key.Add(source.type());
+  GW_ASSIGN_OR_RETURN(const auto joined, level.Memoize<Joined>(key, join));
+  return joined->routine ? level.Call(*joined->routine, sources) : run(level, sources);
 }
 
 absl::StatusOr<Vars> RunSubgraph(Level& level, const Subgraph& subgraph, VarSpan inputs) {
