@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "engine/cpu/kernels/elementwise.h"
-#include "engine/cpu/step.h"
+#include "engine/cpu/layer_steps.h"
 #include "engine/tensor/status.h"
 
 namespace gradwire::cpu {
@@ -98,6 +98,7 @@ class IndexingStep : public Step {
 }  // namespace
 
 StepPtr MakeIndexingStep(const StepSource& source) {
+  if (!source.group.chain.empty()) return MakeEmbeddingGradientStep(source);
   const TensorType& operand = source.operand_type(0);
   const TensorType& result = source.anchor().type;
   return source.anchor().op == Op::kGather

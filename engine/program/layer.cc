@@ -37,13 +37,11 @@ RowStatistics StatisticsOf(Value x, DimSpan axes, Normalization normalization) {
 Value DecomposeLayer(const Instruction& instruction, ValueSpan operands) {
   const auto normalization = Normalization::FromAttributes(instruction.attributes);
   const DType dtype = operands[0].dtype();
-  // A narrower type has no room for epsilon or for squares.
-  const DType wide = dtype == DType::kFloat64 ? dtype : DType::kFloat32;
-  const Value x = Cast(operands[0], wide);
+  const Value x = Widened(operands[0]);  // A half type has no room for epsilon or for squares.
   const auto [mean, inverse_deviation] = StatisticsOf(x, {-1}, normalization);
   const Value y = (x - mean) * inverse_deviation;
   if (instruction.op == Op::kNormalize) return Cast(y, dtype);
-  Value t = Cast(operands[1], wide);
+  Value t = Widened(operands[1]);
   if (normalization.centred) t = t - Mean(t, {-1});
   return Cast(ZeroMul(inverse_deviation, t - ZeroMul(y, Mean(ZeroMul(y, t), {-1}))), dtype);
 }

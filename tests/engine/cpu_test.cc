@@ -70,6 +70,36 @@ TEST_P(CpuTest, ProductsOfManyTilesAndSlabs) {
   CheckProduct(DType::kFloat64, 3, 2, 5000, false, false);
 }
 
+TEST_P(CpuTest, ThinAndDeepProducts) {
+  for (const DType dtype : kFloats) {
+    CheckProduct(dtype, 3, 75, 389, false, true);
+    CheckProduct(dtype, 131, 2, 257, false, true);
+    CheckProduct(dtype, 70, 1, 130, false, false);
+    CheckProduct(dtype, 13, 70, 1300, true, false);
+    CheckProduct(dtype, 32, 32, 1024, true, false);
+    CheckProduct(dtype, 2, 320, 450, false, false);
+  }
+}
+
+TEST_P(CpuTest, ProductsWidenHalfWeightsAsTheyPackThem) {
+  for (const DType half : {DType::kFloat16, DType::kBFloat16}) {
+    for (const bool transposed : {false, true}) {
+      const Tensors inputs = {Random(DType::kFloat32, {7, 401}),
+                              Random(half, transposed ? Dims{67, 401} : Dims{401, 67})};
+      const ProgramPtr program = Trace(
+          [&](const Values& in) {
+            return Values{MatMul(in[0], Widened(in[1]), false, transposed)};
+          },
+          inputs);
+      const Tensor expected = RunUnfused(*program, inputs)[0];
+      EXPECT_EQ(Must(TestDevice().Compile(program, {}))->cost().run_bytes, expected.type().bytes());
+      EXPECT_EQ(RunProgram(program, inputs)[0].bytes(), expected.bytes());
+      inputs[1].buffer().Seal();
+      EXPECT_EQ(RunProgram(program, inputs)[0].bytes(), expected.bytes());
+    }
+  }
+}
+
 // Of x[outer][.][inner], for each outer and inner.
 Numbers ReduceByLoops(Op op, const Tensor& x) {
   const Numbers values = ToNumbers(x);

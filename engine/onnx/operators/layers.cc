@@ -33,29 +33,6 @@ Lowering ReadGemm(NodeReader& node) {
   };
 }
 
-// The variance is that of the centred values: E[x^2] - E[x]^2 would cancel.
-Lowering ReadLayerNormalization(NodeReader& node) {
-  const int64_t axis = node.Int("axis", -1);
-  const double epsilon = node.Float("epsilon", 1e-5F);
-  if (const int64_t stash = node.Int("stash_type", 1); stash != 1) {
-    node.Fail(absl::UnimplementedError(absl::StrCat("stash_type must be 1, not ", stash)));
-  }
-  return [=](const NodeInputs& in) {
-    const TensorType& type = in[0].type();
-    Dims axes = AllAxes(in[0]);
-    axes.erase(axes.begin(), axes.begin() + NormalizeAxis(in.builder, axis, type.rank()));
-    // The stash type is the least precision of the statistics. float16 has no room for epsilon.
-    const Value x = Cast(in[0], type.dtype == DType::kFloat64 ? type.dtype : DType::kFloat32);
-    const Value mean = Mean(x, axes);
-    const Value centred = x - mean;
-    const Value inverse_deviation = 1.0 / Sqrt(Mean(centred * centred, axes) + epsilon);
-    const Value scaled =
-        Cast(centred * inverse_deviation, type.dtype) * BroadcastTo(in[1], type.shape);
-    return Values{scaled + BroadcastTo(InputOr(in, 2, 0), type.shape), Cast(mean, DType::kFloat32),
-                  Cast(inverse_deviation, DType::kFloat32)};
-  };
-}
-
 Lowering ReadDropout(NodeReader& node) {
   node.IsStillAttribute("ratio", 1, 12);
   node.Float("ratio", 0);
@@ -87,12 +64,6 @@ std::vector<Operator> LayerOperators() {
        .inputs = {2, 3},
        .takes = Takes::kFloatsSoFar,
        .weight_inputs = {0, 1, 2}},
-      {.name = "LayerNormalization",
-       .read = ReadLayerNormalization,
-       .inputs = {2, 3},
-       .outputs = {1, 3},
-       .takes = Takes::kFloats,
-       .weight_inputs = {1, 2}},
       {.name = "MatMul",
        .read = Plain<LowerMatMul>,
        .inputs = {2},

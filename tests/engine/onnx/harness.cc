@@ -27,7 +27,8 @@ std::vector<std::string> OperatorNames() {
 
 std::string ModelText(absl::string_view graph, int opset) {
   return absl::StrCat(R"(<ir_version: 8, opset_import: ["ai.gradwire" : 1, "ai.onnx.ml" : 3, )",
-                      R"("ai.onnx.preview.training" : 1, "" : )", opset, "]>\n", graph);
+                      R"("ai.onnx.preview" : 1, "ai.onnx.preview.training" : 1, "" : )", opset,
+                      "]>\n", graph);
 }
 
 absl::StatusOr<Model> ImportGraph(absl::string_view graph, int opset) {

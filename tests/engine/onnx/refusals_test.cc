@@ -129,7 +129,7 @@ TEST(RefusalsTest, WhatTheEngineLacks) {
       {"y = MatMul(n, n)", "only floating-point numbers", kUnimplemented},
       {"y = Pow(n, n)", "a constant whole number", kUnimplemented},
       {"y = Cast<to = 17>(x)", "float8e4m3fn", kUnimplemented},
-      {"y = LayerNormalization<stash_type = 16>(x, x)", "stash_type", kUnimplemented},
+      {"y = LayerNormalization<stash_type = 7>(x, x)", "stash_type"},
       {R"(y = Constant<value = string {"a"}>())", "element type string", kUnimplemented},
       {R"(y = Constant<value_string = "a">())", "strings", kUnimplemented},
       {R"(y = Constant<value_strings = ["a"]>())", "STRINGS", kUnimplemented},

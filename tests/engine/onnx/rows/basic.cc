@@ -38,7 +38,6 @@ std::vector<OperatorRow> BasicRows() {
   // Rows of probabilities [1/4, 3/4] and [1/2, 1/2].
   const Literal logits = Floats({2, 2}, {0, log(3), 1, 1});
   const Literal scores = Floats({3, 2}, {-1, -2, -3, -4, -5, -6});
-  const double inverse_deviation = 1 / sqrt(1 + double{1e-5F});
 
   // clang-format off
   return {
@@ -169,10 +168,6 @@ std::vector<OperatorRow> BasicRows() {
     {"Gemm(a, b)", {Counting({1, 2}), Counting({2, 2})}, {Floats({1, 2}, {7, 10})}},
     {"Gemm<transB = 1>(a, b, c)", {Counting({1, 3}), matrix, Floats({1, 2})}, {Floats({1, 2}, {7, 9.5})}},
     {"Gemm<transA = 1, alpha = 0.5, beta = -2.0>(a, b, c)", {Counting({2, 1}), Counting({2, 2}), Float(1)}, {Floats({1, 2}, {1.5, 3})}},
-    {"LayerNormalization<epsilon = 1.0>(a, b, c)", {Floats({2, 4}, {0, 0, 0, 4, 1, 5, 5, 5}), Floats({1, 2, 3, 4}), Float(1)},
-     {Floats({2, 4}, {0.5, 0, -0.5, 7, -0.5, 2, 2.5, 3})}},
-    {"LayerNormalization<axis = 0>(a, b)", {Floats({2, 1}, {1, 3}), Float(1)},
-     {Floats({2, 1}, {-inverse_deviation, inverse_deviation}), {kFloat32, {1, 1}, {2}}, {kFloat32, {1, 1}, {inverse_deviation}}}},
     {"Dropout(a, b, c)", {left, Float(0.5), {kBool, {}, {0}}}, {left, Bools({1, 1, 1})}},
     {"Dropout<ratio = 0.5>(a)", {left}, {left, Floats({1, 1, 1})}, 9},
 
