@@ -44,6 +44,8 @@ Value Partial(Op op, ValueSpan in, Value y, size_t index) {
     case Op::kGeneralRelu: return slope(Op::kGeneralReluSlope);
     case Op::kSigmoid: return Apply(Op::kSigmoidSlope, {y});
     case Op::kTanh: return Apply(Op::kTanhSlope, {y});
+    case Op::kSigmoidSlope: return 1 - 2 * x;
+    case Op::kTanhSlope: return -2 * x;
     case Op::kSoftplus: return Sigmoid(x);
     case Op::kSwish: return slope(Op::kSwishSlope);
     case Op::kGelu: return slope(Op::kGeluSlope);

@@ -34,11 +34,17 @@ Form FormOf(const Instruction& instruction, absl::Span<const Form> in) {
     case Op::kZeroMul:
     case Op::kMatMul:
     case Op::kConv:
+    case Op::kConvInputAdjoint:
+    case Op::kConvWeightAdjoint:
       return OfProduct(in[0], in[1]);
     case Op::kDiv:
     case Op::kGather:
     case Op::kScatterAdd:
       return given(in[1], in[0]);
+    case Op::kNormalizeTangent:
+    case Op::kMaxPoolPick:
+    case Op::kMaxPoolSpread:
+      return given(in[0], in[1]);
     case Op::kSelect:
       return given(in[0], OfAll(in.subspan(1)));
     case Op::kCast:

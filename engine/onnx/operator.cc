@@ -8,6 +8,40 @@
 namespace gradwire {
 namespace {
 
+constexpr std::pair<const char*, std::vector<Operator> (*)()> kFamilies[] = {
+    {"Arithmetic", ArithmeticOperators},
+    {"Trigonometry", TrigonometryOperators},
+    {"Logic", LogicOperators},
+    {"Bits", BitOperators},
+    {"Activations", ActivationOperators},
+    {"Values", ValueOperators},
+    {"Shapes", ShapeOperators},
+    {"Indexing", IndexingOperators},
+    {"Scatters", ScatterOperators},
+    {"Padding", PaddingOperators},
+    {"Rearranging", RearrangingOperators},
+    {"Ordering", OrderingOperators},
+    {"Reductions", ReductionOperators},
+    {"Running totals", CumulativeOperators},
+    {"Linear algebra", LinearAlgebraOperators},
+    {"Linear algebra", EinsumOperators},
+    {"Convolution", ConvolutionOperators},
+    {"Pooling", PoolingOperators},
+    {"Normalisation", BatchNormalizationOperators},
+    {"Normalisation", NormalizationOperators},
+    {"Attention", AttentionOperators},
+    {"Recurrent", RecurrentOperators},
+    {"Images", ResizeOperators},
+    {"Images", SamplingOperators},
+    {"Signals", SignalOperators},
+    {"Quantisation", QuantizationOperators},
+    {"Random", RandomOperators},
+    {"Training", LossOperators},
+    {"Training", OptimizerOperators},
+    {"Sequences", SequenceOperators},
+    {"Classical models", ClassicalOperators},
+};
+
 const std::vector<Operator>& StructuredOperators() {
   static const std::vector<Operator> operators = {
       {.name = "If", .structure = Structure::kIf},
@@ -46,18 +80,8 @@ Values AsValues(Lowered lowered) {
 const std::vector<Operator>& AllOperators() {
   static const std::vector<Operator> operators = [] {
     std::vector<Operator> all;
-    for (const auto family : {ActivationOperators,    ArithmeticOperators,
-                              AttentionOperators,     BatchNormalizationOperators,
-                              ClassicalOperators,     ConvolutionOperators,
-                              IndexingOperators,      LayerOperators,
-                              LogicOperators,         LossOperators,
-                              NormalizationOperators, PoolingOperators,
-                              QuantizationOperators,  RecurrentOperators,
-                              ReductionOperators,     ResizeOperators,
-                              SamplingOperators,      SequenceOperators,
-                              ShapeOperators,         SignalOperators,
-                              ValueOperators}) {
-      std::ranges::move(family(), std::back_inserter(all));
+    for (const auto& [family, rows] : kFamilies) {
+      for (Operator& op : rows()) all.emplace_back(std::move(op)).family = family;
     }
     return all;
   }();
@@ -98,7 +122,8 @@ absl::Status CheckArity(const char* what, const Strings& names, Arity arity) {
 
 absl::StatusOr<Node> MakeNode(const OnnxNode& node) {
   const Operator& op = *node.op;
-  GW_RETURN_IF_ERROR(CheckArity("input", node.inputs, op.inputs));
+  // AddRandomKeys has checked the inputs of a node that draws, and added one.
+  if (!op.draws) GW_RETURN_IF_ERROR(CheckArity("input", node.inputs, op.inputs));
   GW_RETURN_IF_ERROR(CheckArity("output", node.outputs, op.outputs));
   NodeReader reader(node);
   Lowering lowering = op.read(reader);

@@ -51,7 +51,8 @@ struct TrainOptions {
   int64_t epochs = 1;
   int64_t batch_size = 0;  // 0: all the rows in one batch. An epoch's last batch may be short.
   bool shuffle = true;
-  uint64_t seed = 0;  // With the steps that the model has trained so far, it decides each shuffle.
+  // With the steps that the model has trained so far, it decides each shuffle and random draw.
+  uint64_t seed = 0;
 };
 
 }  // namespace gradwire

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "engine/graph/random_key.h"
 #include "engine/program/ops.h"
 #include "engine/runtime/run_route.h"
 #include "engine/runtime/tape.h"
@@ -15,10 +16,12 @@ namespace {
 // The body of the step's computation. See TrainStep for its arguments and results.
 class StepBody {
  public:
-  StepBody(StepSpec spec, Route route, std::vector<int32_t> source_arguments)
+  StepBody(StepSpec spec, Route route, std::vector<int32_t> source_arguments,
+           int32_t target_argument)
       : spec_(std::move(spec)),
         route_(std::move(route)),
-        source_arguments_(std::move(source_arguments)) {}
+        source_arguments_(std::move(source_arguments)),
+        target_argument_(target_argument) {}
 
   static int32_t StateSize(const StepSpec& spec) { return 1 + MomentCount(spec.optimizer); }
   static size_t CoefficientCount(const StepSpec& spec) {
@@ -40,7 +43,7 @@ class StepBody {
     GW_ASSIGN_OR_RETURN(Vars values,
                         RunRoute(tape, *spec_.graph, route_, Pick(traced, source_arguments_)));
     const Loss& loss = spec_.loss;
-    if (loss.kind != Loss::Kind::kTensor) values.push_back(arguments.back());
+    if (loss.kind != Loss::Kind::kTensor) values.push_back(arguments[target_argument_]);
     const auto formula = [&](Builder& /*unused*/, ValueSpan in) {
       return Values{BatchLoss(loss, in)};
     };
@@ -52,7 +55,7 @@ class StepBody {
     GW_ASSIGN_OR_RETURN(const Var seed, level.Fill(losses[0].type(), scale));
     GW_ASSIGN_OR_RETURN(const Vars gradients, tape.Backward(losses, {seed}, weights));
     GW_ASSIGN_OR_RETURN(Vars results, UpdateAll(level, arguments, gradients, scale));
-    results.push_back(tape.Unwrap(losses[0]));
+    results.insert(results.begin(), tape.Unwrap(losses[0]));
     return results;
   }
 
@@ -92,10 +95,12 @@ class StepBody {
   StepSpec spec_;
   Route route_;
   std::vector<int32_t> source_arguments_;  // The argument that each source of the route is.
+  int32_t target_argument_;
 };
 
 absl::StatusOr<TrainStep> Prepare(Runtime& runtime, const StepSpec& spec,
-                                  absl::Span<const NamedTensor> batch) {
+                                  absl::Span<const NamedTensor> batch,
+                                  const std::stop_token& stop) {
   const Graph& graph = *spec.graph;
   const bool has_target = spec.loss.kind != Loss::Kind::kTensor;
   const auto target = std::ranges::find(batch, spec.loss.target, &NamedTensor::name);
@@ -104,9 +109,13 @@ absl::StatusOr<TrainStep> Prepare(Runtime& runtime, const StepSpec& spec,
                            "' is missing from the data, which holds ", ListNames(batch));
   }
   GW_ASSIGN_OR_RETURN(const TensorId output, graph.Resolve(spec.loss.tensor));
-  Route route = FindRoute(graph, {output});
+  const TensorId key = graph.Find(kRandomKey);
+  Route route = key == kNoTensor ? FindRoute(graph, {output}) : FindRoute(graph, {output}, {key});
+  std::vector<TensorId> named = route.sources;
+  const auto is_key = [&](TensorId source) { return IsOffset(graph, source); };
+  TrainStep step{.draws = std::erase_if(named, is_key) > 0};
   GW_ASSIGN_OR_RETURN(const std::vector<Binding> sources,
-                      Bind(graph, batch, route.sources, has_target ? spec.loss.target : ""));
+                      Bind(graph, batch, named, has_target ? spec.loss.target : ""));
 
   Computation computation{.owner = graph.id(), .body_bytes = RouteFootprint(graph)};
   std::vector<TensorType>& types = computation.argument_types;
@@ -117,12 +126,12 @@ absl::StatusOr<TrainStep> Prepare(Runtime& runtime, const StepSpec& spec,
     argument_of_weight[weight] = next_argument();
     types.insert(types.end(), StepBody::StateSize(spec), {TrainingDType(type.dtype), type.shape});
   }
-  for (int32_t i = 0; i < next_argument(); ++i) computation.donations.push_back({i, i});
+  for (int32_t i = 0; i < next_argument(); ++i)
+    computation.donations.push_back({.input = i, .output = 1 + i});
   for (const DType dtype : spec.cohort_dtypes) {
     types.insert(types.end(), StepBody::CoefficientCount(spec), {dtype, {}});
   }
 
-  TrainStep step;
   const auto add_data = [&](Binding binding) {
     step.data.push_back(binding);
     types.push_back(binding.is_weight ? graph.weights()[binding.index].type
@@ -134,16 +143,23 @@ absl::StatusOr<TrainStep> Prepare(Runtime& runtime, const StepSpec& spec,
     source_arguments.push_back(is_trained ? argument_of_weight[source.index] : next_argument());
     if (!is_trained) add_data(source);
   }
+  const int32_t target_argument = next_argument();
   if (has_target) add_data({false, static_cast<int32_t>(target - batch.begin())});
-  computation.body = StepBody(spec, std::move(route), std::move(source_arguments));
-  GW_ASSIGN_OR_RETURN(step.plan, runtime.Prepare(std::move(computation)));
+  if (step.draws) {
+    const auto position = std::ranges::find_if(route.sources, is_key) - route.sources.begin();
+    source_arguments.insert(source_arguments.begin() + position, next_argument());
+    types.push_back({DType::kUint64, {}});
+  }
+  computation.body = StepBody(spec, std::move(route), std::move(source_arguments), target_argument);
+  GW_ASSIGN_OR_RETURN(step.plan, runtime.Prepare(std::move(computation), stop));
   return step;
 }
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const TrainStep>> PrepareTrainStep(
-    Runtime& runtime, const StepSpec& spec, absl::Span<const NamedTensor> batch) {
+    Runtime& runtime, const StepSpec& spec, absl::Span<const NamedTensor> batch,
+    const std::stop_token& stop) {
   CacheKey key("train", spec.graph->id(), static_cast<int>(spec.loss.kind), spec.loss.tensor,
                spec.loss.target, spec.trained, spec.cohorts);
   AddToKey(spec.optimizer, key);
@@ -152,7 +168,7 @@ absl::StatusOr<std::shared_ptr<const TrainStep>> PrepareTrainStep(
     key.Add(tensor.type());
   }
   if (auto cached = runtime.cache().Find<TrainStep>(key)) return cached;
-  GW_ASSIGN_OR_RETURN(TrainStep prepared, Prepare(runtime, spec, batch));
+  GW_ASSIGN_OR_RETURN(TrainStep prepared, Prepare(runtime, spec, batch, stop));
   auto step = std::make_shared<const TrainStep>(std::move(prepared));
   runtime.cache().Insert(key, spec.graph->id(), step, step->plan->Footprint());
   return step;

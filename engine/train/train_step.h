@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <stop_token>
 #include <vector>
 
 #include "engine/compile/device.h"
@@ -27,16 +28,20 @@ struct StepSpec {
 };
 
 // The plan's arguments are each trained weight followed by its moments, the coefficients of each
-// cohort, and then `data`. Its results are the new weights and moments, which may replace the old
-// ones in place, and then the loss before the step.
+// cohort, `data`, and a uint64 for its random draws if it makes any.
+//
+// Its results are the loss before the step, and then the new weights and moments, which may replace
+// the old ones in place. The loss is first because it may be one of those old weights.
 struct TrainStep {
   std::shared_ptr<const Plan> plan;
   std::vector<Binding> data;  // Tensors of the batch, and frozen weights.
+  bool draws = false;
 };
 
 // From the cache, if it is there.
 absl::StatusOr<std::shared_ptr<const TrainStep>> PrepareTrainStep(
-    Runtime& runtime, const StepSpec& spec, absl::Span<const NamedTensor> batch);
+    Runtime& runtime, const StepSpec& spec, absl::Span<const NamedTensor> batch,
+    const std::stop_token& stop);
 
 // The weights that the tensor named `name` depends on, ascending.
 absl::StatusOr<std::vector<int32_t>> WeightsBehind(const Graph& graph, absl::string_view name);

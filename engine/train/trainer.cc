@@ -47,6 +47,12 @@ absl::StatusOr<std::vector<int32_t>> ChooseWeights(const Graph& graph,
   return InvalidArgument("'", options.loss.tensor, "' depends on no trainable weight");
 }
 
+// The graph hashes it, so it need only differ between steps, and between the runs of nearby seeds.
+uint64_t StepKey(uint64_t seed, int64_t step) {
+  constexpr uint64_t kLargeOdd = 0xd1342543de82ef95;
+  return seed * kLargeOdd + static_cast<uint64_t>(step);
+}
+
 absl::Status Diverged(absl::string_view what) {
   return absl::FailedPreconditionError(absl::StrCat(
       what, ": training diverged, or the data is not finite; a lower learning rate may help"));
@@ -88,7 +94,8 @@ class Trainer::Run {
     std::shared_ptr<const TrainStep> steps[2];
     for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
       GW_ASSIGN_OR_RETURN(const auto batch, batches.Load(index));
-      GW_ASSIGN_OR_RETURN(steps[index == 0 ? 0 : 1], PrepareTrainStep(runtime_, spec_, batch));
+      GW_ASSIGN_OR_RETURN(steps[index == 0 ? 0 : 1],
+                          PrepareTrainStep(runtime_, spec_, batch, stop));
     }
     for (int64_t epoch = 0; epoch < options_.epochs; ++epoch) {
       if (options_.shuffle) batches.Shuffle(options_.seed, result_.state.steps);
@@ -111,7 +118,7 @@ class Trainer::Run {
 
   absl::StatusOr<TrainResult> Finish() {
     if (result_.steps == 0) return InvalidArgument("there is no training data");
-    auto next = outputs_.begin();
+    auto next = outputs_.begin() + 1;
     for (const int32_t index : spec_.trained) {
       TrainingState::WeightState& state = result_.state.weights[index];
       Tensor& weight = result_.model.weights[index];
@@ -202,7 +209,7 @@ class Trainer::Run {
   // place.
   absl::StatusOr<double> Step(const TrainStep& step, absl::Span<const NamedTensor> batch,
                               double rate_scale, const std::stop_token& stop) {
-    const std::vector<Tensor>& state = result_.steps == 0 ? initial_state_ : outputs_;
+    const Tensor* const state = result_.steps == 0 ? initial_state_.data() : outputs_.data() + 1;
     ++result_.steps;
     ++result_.state.steps;
     arguments_.clear();
@@ -216,8 +223,12 @@ class Trainer::Run {
       }
     }
     for (const Binding binding : step.data) arguments_.push_back(&binding.Of(result_.model, batch));
+    if (step.draws) {
+      key_.mutable_values<uint64_t>()[0] = StepKey(options_.seed, result_.state.steps);
+      arguments_.push_back(&key_);
+    }
     GW_RETURN_IF_ERROR(step.plan->Run(arguments_, absl::MakeSpan(outputs_), stop));
-    const double loss = outputs_.back().DoubleAt(0);
+    const double loss = outputs_.front().DoubleAt(0);
     if (std::isfinite(loss)) return loss;
     return Diverged(absl::StrCat("the loss is not finite (", loss, ") at step ", result_.steps));
   }
@@ -228,7 +239,8 @@ class Trainer::Run {
   TrainResult result_;
   std::vector<Cohort> cohorts_;
   std::vector<Tensor> initial_state_;  // Each trained weight, followed by its moments.
-  std::vector<Tensor> outputs_;        // The same after the latest step, and then its loss.
+  std::vector<Tensor> outputs_;        // The latest step's loss, and the same after it.
+  Tensor key_ = Tensor::Scalar(DType::kUint64, 0);
   std::vector<const Tensor*> arguments_;
 };
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import grpc
 import pytest
-from support import ROOT
+from support import SERVER
 
 import gradwire
 
@@ -18,7 +18,7 @@ _graph_numbers = itertools.count()
 
 @pytest.fixture(scope="session")
 def server_binary():
-    return Path(os.environ.get("GRADWIRE_SERVER", ROOT / "build/bin/gradwire-server")).resolve()
+    return SERVER
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Small models, and assertions that many tests share."""
 
+import os
 import re
 import time
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import pytest
 import gradwire
 
 ROOT = Path(__file__).parents[2]
+SERVER = Path(os.environ.get("GRADWIRE_SERVER", ROOT / "build/bin/gradwire-server")).resolve()
 QUADRATIC = ROOT / "examples/quadratic.onnxtxt"
 OPSETS = '["" : 24, "ai.gradwire" : 1, "ai.onnx.preview.training" : 1, "local" : 1]'
 HEADER = f"<ir_version: 10, opset_import: {OPSETS}>\n"

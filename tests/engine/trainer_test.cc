@@ -126,6 +126,18 @@ TEST_F(TrainerTest, TrainsThroughSeveralSegmentsAsThroughOne) {
   EXPECT_TRUE(Close(WeightsOf(Must(Train())), expected, 1e-14));
 }
 
+TEST_F(TrainerTest, ALossThatIsAWeightIsReportedBeforeItsUpdate) {
+  start_.model = ModelOf(R"(g (double[N, 2] x) => (double y) <double w = {5}> {
+    places = NonZero(x)
+    count = Size(places)
+    first = Constant <value = int64[1] {0}> ()
+    none = Mul(count, first)
+    shape = Slice(first, first, none)
+    y = Reshape(w, shape) })");
+  options_ = {.loss = {.tensor = "y"}, .optimizer = {Sgd{}, 1}, .epochs = 3};
+  EXPECT_EQ(Must(Train(start_, {{{"x", x_}}})).epoch_losses, (Numbers{5, 4, 3}));
+}
+
 TEST_F(TrainerTest, Float16WeightsAddUpSmallUpdates) {
   const auto half = [](double value) { return MakeTensor(DType::kFloat16, {1}, {value}); };
   const Node scale{.inputs = {"x", "w"}, .outputs = {"y"}, .lower = [](const NodeInputs& in) {

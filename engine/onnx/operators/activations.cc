@@ -39,7 +39,7 @@ Lowering ReadGelu(NodeReader& node) {
 
 // x where it is positive, and alpha * (e^exponent - 1) elsewhere.
 Value Elu(Value x, double alpha, Value exponent) {
-  return Select(Less(0, x), x, alpha * (Exp(exponent) - 1));
+  return Select(Less(0, x), x, alpha * Apply(Op::kExpm1, {exponent}));
 }
 
 Lowering ReadElu(NodeReader& node) {
@@ -59,6 +59,31 @@ Lowering ReadSelu(NodeReader& node) {
   return [=](const NodeInputs& in) { return gamma * Elu(in[0], alpha, in[0]); };
 }
 
+Lowering ReadThresholdedRelu(NodeReader& node) {
+  return [alpha = node.Float("alpha", 1)](const NodeInputs& in) {
+    return Select(LessEqual(Widened(in[0]), alpha), ScalarLike(in[0], 0), in[0]);
+  };
+}
+
+Lowering ReadShrink(NodeReader& node) {
+  const double bias = node.Float("bias", 0);
+  const double lambda = node.Float("lambd", 0.5F);
+  return [=](const NodeInputs& in) {
+    const Value x = IsFloat(in[0].dtype()) ? Widened(in[0]) : Cast(in[0], DType::kFloat64);
+    const Value above = Select(LessEqual(x, lambda), ScalarLike(x, 0), x - bias);
+    return Cast(Select(Less(x, -lambda), x + bias, above), in[0].dtype());
+  };
+}
+
+// An activation of the first input, times the second.
+template <Lowering (*kReadActivation)(NodeReader&)>
+Lowering ReadGated(NodeReader& node) {
+  return [activation = kReadActivation(node)](const NodeInputs& in) {
+    if (in[0].shape() != in[1].shape()) return in.builder.Invalid("A and B must have one shape");
+    return std::get<Value>(activation(in)) * in[1];
+  };
+}
+
 // Clips to [0, 1]. Unlike Clip, it is flat at the bounds.
 Value Saturate(Value x) { return Select(LessEqual(1, x), ScalarLike(x, 1), Apply(Op::kRelu, {x})); }
 
@@ -74,7 +99,7 @@ Value LowerMish(const NodeInputs& in) {
   return in[0] * Apply(Op::kTanh, {Apply(Op::kSoftplus, {in[0]})});
 }
 
-Value LowerSoftsign(const NodeInputs& in) { return in[0] / (1 + Apply(Op::kAbs, {in[0]})); }
+Value LowerSoftsign(const NodeInputs& in) { return in[0] / (1 + Abs(in[0])); }
 
 Value Hardmax(Value x, int64_t axis) {
   const int position = NormalizeAxis(x.builder(), axis, x.rank());
@@ -102,22 +127,30 @@ std::vector<Operator> ActivationOperators() {
   return {
       {.name = "Celu", .read = ReadCelu, .takes = kFloats},
       {.name = "Elu", .read = ReadElu, .takes = kFloats},
+      {.name = "GeGLU", .read = ReadGated<ReadGelu>, .inputs = {2}},
       {.name = "Gelu", .read = ReadGelu},
       {.name = "HardSigmoid", .read = ReadHardSigmoid, .takes = kFloats},
       {.name = "HardSwish", .read = Plain<LowerHardSwish>, .takes = kFloats},
-      {.name = "Hardmax", .read = ReadSoftmax<Hardmax>, .takes = kFloats, .fixed_inputs = {0}},
+      {.name = "Hardmax",
+       .read = ReadSoftmax<Hardmax>,
+       .takes = kFloats,
+       .fixed_inputs = {0},
+       .note = "Marks the first of tied maxima."},
       {.name = "LeakyRelu", .read = ReadLeakyRelu, .takes = kFloats},
       {.name = "LogSoftmax", .read = ReadSoftmax<LogSoftmax>},
       {.name = "Mish", .read = Plain<LowerMish>},
       {.name = "PRelu", .read = Plain<LowerPRelu>, .inputs = {2}, .weight_inputs = {1}},
       {.name = "Relu", .read = Plain<LowerRelu>},
       {.name = "Selu", .read = ReadSelu, .takes = kFloats},
+      {.name = "Shrink", .read = ReadShrink},
       {.name = "Sigmoid", .read = Plain<Primitive<Op::kSigmoid>>},
       {.name = "Softmax", .read = ReadSoftmax<Softmax>},
       {.name = "Softplus", .read = Plain<Primitive<Op::kSoftplus>>},
       {.name = "Softsign", .read = Plain<LowerSoftsign>, .takes = kFloats},
+      {.name = "SwiGLU", .read = ReadGated<ReadSwish>, .inputs = {2}, .takes = kFloats},
       {.name = "Swish", .read = ReadSwish, .takes = kFloats},
       {.name = "Tanh", .read = Plain<Primitive<Op::kTanh>>},
+      {.name = "ThresholdedRelu", .read = ReadThresholdedRelu, .takes = kFloats},
       {.domain = kGradwireDomain,
        .name = "GeneralRelu",
        .read = Plain<LowerGeneralRelu>,

@@ -1,5 +1,4 @@
 // Element-wise arithmetic.
-#include <cmath>
 #include <optional>
 
 #include "engine/onnx/operators/common.h"
@@ -21,53 +20,49 @@ Value LowerMean(const NodeInputs& in) {
 
 Value LowerReciprocal(const NodeInputs& in) { return 1.0 / in[0]; }
 
-Value LowerTan(const NodeInputs& in) { return Apply(Op::kSin, {in[0]}) / Apply(Op::kCos, {in[0]}); }
+Value LowerCeil(const NodeInputs& in) { return Ceil(in[0]); }
 
-// e^x / 2, which is finite a little further than e^x is.
-Value HalfExp(Value x) {
-  const Value root = Exp(0.5 * x);
-  return 0.5 * root * root;
+// The remainder with the sign of the divisor.
+Value LowerFlooredMod(const NodeInputs& in) {
+  const Value divisor = in[1];
+  const Value rest = Rem(in[0], divisor);
+  const Value opposed = Apply(Op::kXor, {Less(rest, 0.0), Less(divisor, 0.0)});
+  const Value result = Select(And(opposed, Not(Equal(rest, 0.0))), rest + divisor, rest);
+  if (!IsFloat(result.dtype())) return result;
+  const Value signed_zero = 0.0 * Apply(Op::kSign, {divisor});
+  return WithDerivativeOf(Select(Equal(result, 0.0), signed_zero, result), result);
 }
 
-// Near 0, e^x - e^-x would cancel, in Sinh and in the derivatives of both. So there they
-// are written in t = tanh(x / 2).
-Value LowerSinh(const NodeInputs& in) {
-  const Value x = in[0];
-  const Value t = Apply(Op::kTanh, {0.5 * x});
-  return Select(Less(x * x, 1), 2 * t / (1 - t * t), HalfExp(x) - HalfExp(-x));
+Lowering ReadMod(NodeReader& node) {
+  return node.Flag("fmod", false) ? Primitive<Op::kRem> : LowerFlooredMod;
 }
 
-Value LowerCosh(const NodeInputs& in) {
-  const Value x = in[0];
-  const Value t = Apply(Op::kTanh, {0.5 * x});
-  return Select(Less(x * x, 1), 2 / (1 - t * t) - 1, HalfExp(x) + HalfExp(-x));
-}
-
-Value RepeatedProduct(Value base, uint64_t exponent) {
-  Value result = Full(base.builder(), base.type(), 1);
-  for (; exponent != 0; exponent /= 2, base = base * base) {
-    if (exponent % 2 == 1) result = result * base;
+// By repeated squaring. Past an exponent of 63 only its parity counts, or else the power overflows.
+Value WholePower(Value base, Value exponent) {
+  constexpr int kBits = 6;
+  const Value beyond = Or(Less(exponent, 0.0), Less(63, exponent));
+  const Value bits = Select(beyond, 62 + And(exponent, 1), exponent);
+  Value power = ScalarLike(base, 1);
+  Value square = base;
+  for (int bit = 0; bit < kBits; ++bit, square = square * square) {
+    power = Select(Equal(And(bits, 1 << bit), 0.0), power, power * square);
   }
-  return result;
+  const Value is_fraction = And(Less(exponent, 0.0), Not(Equal(Abs(base), 1)));
+  return Select(is_fraction, ScalarLike(base, 0), power);
 }
 
 Value IntegerPow(Value base, Value exponent) {
-  // float64 holds every 32-bit base and result exactly.
-  if (SizeOf(base.dtype()) <= 4) {
-    return Cast(Pow(Cast(base, DType::kFloat64), Cast(exponent, DType::kFloat64)), base.dtype());
-  }
-  const double power = exponent.uniform().value_or(-1);
-  if (power >= 0 && power < 64 && power == std::trunc(power)) {
-    const Value ones = Full(base.builder(), {base.dtype(), exponent.shape()}, 1);
-    return RepeatedProduct(base * ones, static_cast<uint64_t>(power));
-  }
-  return base.builder().Fail(absl::UnimplementedError(
-      "a 64-bit integer can only be raised to a constant whole number from 0 to 63"));
+  const Value whole = WholePower(base, Cast(exponent, DType::kInt64));
+  if (!IsFloat(exponent.dtype())) return whole;
+  const Value rounded = Pow(Cast(base, DType::kFloat64), Cast(exponent, DType::kFloat64));
+  return Select(Equal(Floor(exponent), exponent), whole, Cast(rounded, base.dtype()));
 }
 
 Value LowerPow(const NodeInputs& in) {
   if (IsInteger(in[0].dtype())) return IntegerPow(in[0], in[1]);
-  return Pow(in[0], Cast(in[1], in[0].dtype()));
+  if (in[0].dtype() == in[1].dtype()) return Pow(in[0], in[1]);
+  const Value base = Widened(in[0]);  // A 16-bit float could not hold the exponent.
+  return Cast(Pow(base, Cast(in[1], base.dtype())), in[0].dtype());
 }
 
 // Min and Max would halve the gradient at a bound.
@@ -96,27 +91,34 @@ std::vector<Operator> ArithmeticOperators() {
   return {
       {.name = "Abs", .read = Plain<Primitive<Op::kAbs>>},
       {.name = "Add", .read = Plain<Primitive<Op::kAdd>>, .inputs = {2}},
-      {.name = "Clip", .read = ReadClip, .inputs = {1, 3}},
-      {.name = "Cos", .read = Plain<Primitive<Op::kCos>>},
-      {.name = "Cosh", .read = Plain<LowerCosh>, .takes = Takes::kFloats},
+      {.name = "Ceil", .read = Plain<LowerCeil>},
+      {.name = "Clip",
+       .read = ReadClip,
+       .inputs = {1, 3},
+       .note = "The gradient passes at the bounds."},
       {.name = "Div", .read = Plain<Primitive<Op::kDiv>>, .inputs = {2}},
       {.name = "Erf", .read = Plain<Primitive<Op::kErf>>},
       {.name = "Exp", .read = Plain<Primitive<Op::kExp>>},
+      {.name = "Expm1", .read = Plain<Primitive<Op::kExpm1>>},
+      {.name = "Floor", .read = Plain<Primitive<Op::kFloor>>},
       {.name = "Log", .read = Plain<Primitive<Op::kLog>>},
+      {.name = "Log1p", .read = Plain<Primitive<Op::kLog1p>>},
       {.name = "Max", .read = Plain<Fold<Op::kMax>>, .inputs = kMany},
       {.name = "Mean", .read = Plain<LowerMean>, .inputs = kMany, .takes = Takes::kFloats},
       {.name = "Min", .read = Plain<Fold<Op::kMin>>, .inputs = kMany},
+      {.name = "Mod", .read = ReadMod, .inputs = {2}},
       {.name = "Mul", .read = Plain<Primitive<Op::kMul>>, .inputs = {2}},
       {.name = "Neg", .read = Plain<Primitive<Op::kNeg>>},
-      {.name = "Pow", .read = Plain<LowerPow>, .inputs = {2}},
+      {.name = "Pow",
+       .read = Plain<LowerPow>,
+       .inputs = {2},
+       .note = "An integer to a negative power is truncated."},
       {.name = "Reciprocal", .read = Plain<LowerReciprocal>, .takes = Takes::kFloats},
+      {.name = "Round", .read = Plain<Primitive<Op::kRound>>},
       {.name = "Sign", .read = Plain<Primitive<Op::kSign>>},
-      {.name = "Sin", .read = Plain<Primitive<Op::kSin>>},
-      {.name = "Sinh", .read = Plain<LowerSinh>, .takes = Takes::kFloats},
       {.name = "Sqrt", .read = Plain<Primitive<Op::kSqrt>>},
       {.name = "Sub", .read = Plain<Primitive<Op::kSub>>, .inputs = {2}},
       {.name = "Sum", .read = Plain<Fold<Op::kAdd>>, .inputs = kMany},
-      {.name = "Tan", .read = Plain<LowerTan>, .takes = Takes::kFloats},
       {.domain = kGradwireDomain, .name = "Log1p", .read = Plain<Primitive<Op::kLog1p>>},
   };
 }

@@ -17,7 +17,6 @@ std::vector<Operator> ConvolutionOperators();
 std::vector<Operator> CumulativeOperators();
 std::vector<Operator> EinsumOperators();
 std::vector<Operator> IndexingOperators();
-std::vector<Operator> LayerOperators();
 std::vector<Operator> LinearAlgebraOperators();
 std::vector<Operator> LogicOperators();
 std::vector<Operator> LossOperators();

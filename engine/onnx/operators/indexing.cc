@@ -1,4 +1,6 @@
 // Operators that take parts of a tensor, or join them.
+#include "engine/onnx/operators/indexing.h"
+
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
@@ -20,21 +22,6 @@ Lowering ReadGather(NodeReader& node) {
   return [=](const NodeInputs& in) { return Gather(in[0], in[1], axis); };
 }
 
-// The primitive does this for the last axis, when data and indices share all the others.
-Value GatherElements(Value data, Value indices, int axis) {
-  Dims swap = AllAxes(data);
-  std::swap(swap[axis], swap.back());
-  for (const int64_t other : DimSpan(swap).first(data.rank() - 1)) {
-    data = Slice(data, other, 0, indices.shape()[other]);
-    if (!data.builder().ok()) return data;
-  }
-  const int last = data.rank() - 1;
-  const Value rows = Transpose(Cast(indices, DType::kInt64), swap);
-  return Transpose(data.builder().Emit(Op::kGather, {data.dtype(), rows.shape()},
-                                       {Transpose(data, swap), rows}, {last, last}),
-                   swap);
-}
-
 Lowering ReadGatherElements(NodeReader& node) {
   const int64_t axis = node.Int("axis", 0);
   return [=](const NodeInputs& in) {
@@ -44,6 +31,26 @@ Lowering ReadGatherElements(NodeReader& node) {
     }
     const int position = NormalizeAxis(in.builder, axis, in[0].rank());
     return in.builder.ok() ? GatherElements(in[0], in[1], position) : in[0];
+  };
+}
+
+Lowering ReadGatherND(NodeReader& node) {
+  return [batch = node.Int("batch_dims", 0)](const NodeInputs& in) {
+    const DimSpan shape = in[0].shape();
+    if (batch < 0 || batch >= std::min(in[0].rank(), in[1].rank()) ||
+        shape.first(batch) != DimSpan(in[1].shape()).first(batch)) {
+      return in.builder.Invalid("the data and the indices do not start with ", batch, " like axes");
+    }
+    const Value within = TuplePositions(in[1], shape.subspan(batch));
+    if (!in.builder.ok()) return within;
+    const int64_t indexed = batch + in[1].shape().back();
+    Dims samples(shape.begin(), shape.begin() + batch);
+    samples.resize(within.rank(), 1);
+    const Value starts = Reshape(Iota(in.builder, Product(samples)), samples) *
+                         static_cast<double>(Product(shape.first(indexed).subspan(batch)));
+    Dims table(shape.begin() + indexed, shape.end());
+    table.insert(table.begin(), Product(shape.first(indexed)));
+    return Gather(Reshape(in[0], table), starts + within, 0);
   };
 }
 
@@ -148,11 +155,44 @@ Lowering ReadSplit(NodeReader& node) {
 
 }  // namespace
 
+// The primitive does this for the last axis, when data and indices share all the others.
+Value GatherElements(Value data, Value indices, int axis) {
+  if (!data.builder().ok()) return data;
+  Dims swap = AllAxes(data);
+  std::swap(swap[axis], swap.back());
+  for (const int64_t other : DimSpan(swap).first(data.rank() - 1)) {
+    data = Slice(data, other, 0, indices.shape()[other]);
+    if (!data.builder().ok()) return data;
+  }
+  const int last = data.rank() - 1;
+  const Value rows = Transpose(Cast(indices, DType::kInt64), swap);
+  return Transpose(data.builder().Emit(Op::kGather, {data.dtype(), rows.shape()},
+                                       {Transpose(data, swap), rows}, {last, last}),
+                   swap);
+}
+
+Value TuplePositions(Value indices, DimSpan sizes) {
+  Builder& builder = indices.builder();
+  if (!IsInteger(indices.dtype()) || indices.rank() == 0 ||
+      indices.shape().back() > std::ssize(sizes)) {
+    return builder.Invalid("the last axis of the indices must hold at most ", sizes.size(),
+                           " integers");
+  }
+  Value positions =
+      Full(builder, {DType::kInt64, {indices.shape().begin(), indices.shape().end() - 1}}, 0);
+  for (int64_t axis = 0; axis < indices.shape().back(); ++axis) {
+    const Value index = Reshape(Slice(indices, -1, axis, 1), positions.shape());
+    positions = positions * static_cast<double>(sizes[axis]) + CheckedPositions(index, sizes[axis]);
+  }
+  return positions;
+}
+
 std::vector<Operator> IndexingOperators() {
   return {
       {.name = "Concat", .read = ReadConcat, .inputs = {1, Arity::kVariadic}},
       {.name = "Gather", .read = ReadGather, .inputs = {2}, .weight_inputs = {0}},
       {.name = "GatherElements", .read = ReadGatherElements, .inputs = {2}},
+      {.name = "GatherND", .read = ReadGatherND, .inputs = {2}},
       {.name = "Slice", .read = ReadSlice, .inputs = {1, 5}, .known_inputs = {1, 2, 3, 4}},
       {.name = "Split",
        .read = ReadSplit,

@@ -1,6 +1,7 @@
 // Operators that reduce axes.
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
+#include "engine/onnx/operators/indexing.h"
 
 namespace gradwire {
 namespace {
@@ -28,7 +29,8 @@ Value Extreme(Value x, DimSpan axes) {
 }
 
 Value SumSquare(Value x, DimSpan axes) { return Sum(x * x, axes); }
-Value L1(Value x, DimSpan axes) { return Sum(Apply(Op::kAbs, {x}), axes); }
+Value L1(Value x, DimSpan axes) { return Sum(Abs(x), axes); }
+Value LogSum(Value x, DimSpan axes) { return Log(Sum(x, axes)); }
 Value L2(Value x, DimSpan axes) { return Sqrt(SumSquare(x, axes)); }
 
 // Multiplies one half by the other until one element is left. With no division in it, every
@@ -55,8 +57,14 @@ Value Prod(Value x, DimSpan axes) {
 Value LogSumExp(Value x, DimSpan axes) {
   const Value top = Reduce(Op::kReduceMax, x, axes);
   // Subtracting an infinite maximum from itself would give NaN.
-  const Value shift = Select(Less(Apply(Op::kAbs, {top}), kInfinity), top, ScalarLike(top, 0));
+  const Value shift = Select(Less(Abs(top), kInfinity), top, ScalarLike(top, 0));
   return Log(Sum(Exp(x - shift), axes)) + shift;
+}
+
+// Integers are reduced in float64, and the result is truncated.
+template <Value (*kReduce)(Value, DimSpan)>
+Value InFloats(Value x, DimSpan axes) {
+  return Cast(kReduce(IsInteger(x.dtype()) ? Cast(x, DType::kFloat64) : x, axes), x.dtype());
 }
 
 // Reduces the axes along which a tensor of the given shape would be broadcast to the input's.
@@ -76,10 +84,7 @@ Value LowerToShape(const NodeInputs& in) {
   return Reshape(kReduce(x, axes), shape);
 }
 
-Value ArgMin(Value x, int64_t axis) {
-  // Wrapping, -x - 1 reverses the order of all integers: unsigned ones and the lowest one too.
-  return ArgMax(IsInteger(x.dtype()) ? -x - 1 : -x, axis);
-}
+Value ArgMin(Value x, int64_t axis) { return ArgMax(OrderReversed(x), axis); }
 
 template <Value (*kFindFirst)(Value, int64_t)>
 Lowering ReadArgExtreme(NodeReader& node) {
@@ -90,17 +95,17 @@ Lowering ReadArgExtreme(NodeReader& node) {
     const Value x = in[0];
     Value index = kFindFirst(x, axis);
     if (picks_last && in.builder.ok()) {
-      const int64_t size = x.shape()[NormalizeAxis(in.builder, axis, x.rank())];
-      const Value reversed = Slice(x, axis, size - 1, size, -1);
-      index = static_cast<double>(size - 1) - kFindFirst(reversed, axis);
+      const int position = NormalizeAxis(in.builder, axis, x.rank());
+      index =
+          static_cast<double>(x.shape()[position] - 1) - kFindFirst(Reversed(x, position), axis);
     }
     return keeps_axis ? index : Squeeze(index, {axis});
   };
 }
 
 Operator Reduction(absl::string_view name, Lowering (*read)(NodeReader&),
-                   Takes takes = Takes::kAny) {
-  return {.name = name, .read = read, .inputs = {1, 2}, .takes = takes, .known_inputs = {1}};
+                   absl::string_view note = {}) {
+  return {.name = name, .read = read, .inputs = {1, 2}, .known_inputs = {1}, .note = note};
 }
 
 Operator ReductionToShape(absl::string_view name, Lowering (*read)(NodeReader&)) {
@@ -115,12 +120,13 @@ std::vector<Operator> ReductionOperators() {
       {.name = "ArgMax", .read = ReadArgExtreme<ArgMax>},
       {.name = "ArgMin", .read = ReadArgExtreme<ArgMin>},
       Reduction("ReduceL1", ReadReduction<L1>),
-      Reduction("ReduceL2", ReadReduction<L2>, Takes::kFloatsSoFar),
-      Reduction("ReduceLogSumExp", ReadReduction<LogSumExp>, Takes::kFloatsSoFar),
+      Reduction("ReduceL2", ReadReduction<InFloats<L2>>),
+      Reduction("ReduceLogSum", ReadReduction<InFloats<LogSum>>),
+      Reduction("ReduceLogSumExp", ReadReduction<InFloats<LogSumExp>>),
       Reduction("ReduceMax", ReadReduction<Extreme<Op::kReduceMax>>),
       Reduction("ReduceMean", ReadReduction<Mean>),
       Reduction("ReduceMin", ReadReduction<Extreme<Op::kReduceMin>>),
-      Reduction("ReduceProd", ReadReduction<Prod>),
+      Reduction("ReduceProd", ReadReduction<Prod>, "Derivatives are exact where elements are 0."),
       Reduction("ReduceSum", ReadReduction<Sum, 13>),
       Reduction("ReduceSumSquare", ReadReduction<SumSquare>),
       ReductionToShape("MaxToShape", Plain<LowerToShape<Extreme<Op::kReduceMax>>>),

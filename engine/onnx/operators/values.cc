@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/onnx/element_type.h"
+#include "engine/onnx/operators/attributes.h"
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
 
@@ -51,16 +51,9 @@ Lowering ReadConstantOfShape(NodeReader& node) {
   };
 }
 
-DType DTypeOfAttribute(NodeReader& node, int64_t number) {
-  const absl::StatusOr<DType> dtype = ElementType(number);
-  node.Fail(dtype.status());
-  return dtype.value_or(DType::kFloat32);
-}
-
 Lowering ReadEyeLike(NodeReader& node) {
   const Tensor k = Tensor::Of<int64_t>({}, {node.Int("k", 0)});
-  std::optional<DType> dtype;
-  if (const auto number = node.Optional<int64_t>("dtype")) dtype = DTypeOfAttribute(node, *number);
+  const std::optional<DType> dtype = OptionalDType(node, "dtype");
   return [=](const NodeInputs& in) {
     const Value x = in[0];
     if (x.rank() != 2) return in.builder.Invalid("the rank must be 2, not ", x.rank());
@@ -98,6 +91,31 @@ Value LowerRange(const NodeInputs& in) {
   return Cast(scalar(in[0]) + Cast(steps, wide) * scalar(in[2]), dtype);
 }
 
+Lowering ReadRange(NodeReader& node) {
+  node.Int("stash_type", 1);  // No type is more precise than the one that LowerRange counts in.
+  return LowerRange;
+}
+
+// An index outside the classes marks none.
+Lowering ReadOneHot(NodeReader& node) {
+  return [axis = node.Int("axis", -1), wraps = node.opset() >= 11](const NodeInputs& in) {
+    const double depth = in[1].size() == 1 ? std::trunc(in.known[1].DoubleAt(0)) : -1;
+    if (std::isnan(depth) || depth < 0 || depth > kMaxElements) {
+      return in.builder.Invalid("the depth must be one number from 0 to ", kMaxElements);
+    }
+    const int position = NormalizeAxis(in.builder, axis, in[0].rank() + 1);
+    Dims shape = in[0].shape();
+    shape.insert(shape.begin() + position, 1);
+    Value index = Reshape(Cast(in[0], DType::kInt64), shape);
+    if (wraps) index = Select(Less(index, 0.0), index + depth, index);
+    Dims classes(shape.size() - position, 1);
+    classes[0] = static_cast<int64_t>(depth);
+    const Value hot = Equal(index, Reshape(Iota(in.builder, classes[0]), classes));
+    const Value values = Reshape(in[2], {2});
+    return Select(hot, Slice(values, 0, 1, 1), Slice(values, 0, 0, 1));
+  };
+}
+
 // These matter only for 8-bit floats, which are refused.
 void IgnoreRounding(NodeReader& node) {
   node.Flag("saturate", true);
@@ -131,11 +149,17 @@ std::vector<Operator> ValueOperators() {
       {.name = "ConstantOfShape", .read = ReadConstantOfShape, .known_inputs = {0}},
       {.name = "EyeLike", .read = ReadEyeLike, .reads_only_types = true, .fixed_inputs = {0}},
       {.name = "Identity", .read = Plain<LowerIdentity>},
+      {.name = "OneHot",
+       .read = ReadOneHot,
+       .inputs = {3},
+       .known_inputs = {1},
+       .fixed_inputs = {0, 1, 2}},
       {.name = "Range",
-       .read = Plain<LowerRange>,
+       .read = ReadRange,
        .inputs = {3},
        .known_inputs = {0, 1, 2},
-       .fixed_inputs = {0, 1, 2}},
+       .fixed_inputs = {0, 1, 2},
+       .note = "Has derivatives for its start and its step."},
       {.domain = kGradwireDomain,
        .name = "StopGradient",
        .read = Plain<LowerStopGradient>,

@@ -1,11 +1,15 @@
-// Keeps docs/models.md true.
+// Keeps docs/models.md and docs/operators.md true.
 #include <gmock/gmock.h>
 
+#include <cstdlib>
 #include <fstream>
+#include <map>
+#include <set>
 #include <sstream>
 
-#include "absl/strings/str_split.h"
+#include "absl/strings/str_join.h"
 #include "engine/onnx/import.h"
+#include "engine/onnx/operator.h"
 #include "tests/engine/onnx/probe.h"
 
 namespace gradwire {
@@ -17,14 +21,6 @@ std::string Between(const std::string& open, const std::string& close) {
   page << std::ifstream(DOCS "/models.md").rdbuf();
   const std::string rest = page.str().substr(page.str().find(open) + open.size());
   return rest.substr(0, rest.find(close));
-}
-
-TEST(ModelsPageTest, ListsExactlyTheOperators) {
-  const std::vector<std::string> pieces =
-      absl::StrSplit(Between("| Family | Operators |", "\n\n"), '`');
-  std::vector<std::string> listed;
-  for (size_t quoted = 1; quoted < pieces.size(); quoted += 2) listed.push_back(pieces[quoted]);
-  EXPECT_THAT(listed, testing::UnorderedElementsAreArray(OperatorNames()));
 }
 
 TEST(ModelsPageTest, TheExampleGivesWhatThePageSays) {
@@ -56,6 +52,44 @@ TEST(ModelsPageTest, SoDoThoseOfEachSection) {
   EXPECT_EQ(step.Value(), (Numbers{-1, 1}));
   EXPECT_EQ(step.Derive({"x"}), (Numbers{1, 1}));
   EXPECT_EQ(Probe(ExampleOf("## The Gradient operator"), {{"x", Number(2)}}).Value(), Numbers{12});
+}
+
+// The operators that have each value of `field`, in order of its first use.
+std::string Table(absl::string_view Operator::* field, bool operators_first) {
+  std::vector<absl::string_view> order;
+  std::map<absl::string_view, std::set<std::string>> groups;
+  for (const Operator& op : AllOperators()) {
+    if ((op.*field).empty()) continue;
+    if (!groups.contains(op.*field)) order.push_back(op.*field);
+    groups[op.*field].insert(QualifiedName(op.domain, op.name));
+  }
+  std::string rows = "|---|---|\n";
+  for (const absl::string_view value : order) {
+    std::string cells[] = {std::string(value), "`" + absl::StrJoin(groups[value], "` `") + "`"};
+    if (operators_first) std::swap(cells[0], cells[1]);
+    absl::StrAppend(&rows, "| ", cells[0], " | ", cells[1], " |\n");
+  }
+  return rows;
+}
+
+std::string WithTable(std::string page, const std::string& header, const std::string& rows) {
+  const size_t start = page.find(header) + header.size();
+  return page.replace(start, page.find("\n\n", start) + 1 - start, rows);
+}
+
+// With GRADWIRE_WRITE_DOCS set, it rewrites them.
+TEST(OperatorsPageTest, HasTheTablesThatTheCodeGives) {
+  std::ostringstream page;
+  page << std::ifstream(DOCS "/operators.md").rdbuf();
+  const std::string expected =
+      WithTable(WithTable(page.str(), "| Family | Operators |\n", Table(&Operator::family, false)),
+                "| Operator | Note |\n", Table(&Operator::note, true));
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets the environment.
+  if (std::getenv("GRADWIRE_WRITE_DOCS") != nullptr) {
+    std::ofstream(DOCS "/operators.md") << expected;
+    return;
+  }
+  EXPECT_EQ(page.str(), expected) << "run this test with GRADWIRE_WRITE_DOCS=1";
 }
 
 }  // namespace

@@ -125,9 +125,6 @@ TEST(RefusalsTest, OperandsThatDoNotFit) {
 
 TEST(RefusalsTest, WhatTheEngineLacks) {
   ExpectNodesRefused({
-      {"y = Dropout(x, , yes)", "training mode is not supported", kUnimplemented},
-      {"y = MatMul(n, n)", "only floating-point numbers", kUnimplemented},
-      {"y = Pow(n, n)", "a constant whole number", kUnimplemented},
       {"y = Cast<to = 17>(x)", "float8e4m3fn", kUnimplemented},
       {"y = LayerNormalization<stash_type = 7>(x, x)", "stash_type"},
       {R"(y = Constant<value = string {"a"}>())", "element type string", kUnimplemented},

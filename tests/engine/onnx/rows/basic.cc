@@ -2,21 +2,13 @@
 #include <cmath>
 #include <numbers>
 
-#include "tests/engine/onnx/rows/rows.h"
+#include "tests/engine/onnx/rows/general.h"
 
 namespace gradwire {
 namespace {
 
 using enum DType;
 using std::erf, std::exp, std::log, std::sqrt, std::tanh, std::numbers::ln2;
-
-// An element-wise operator, on both sides of every kink, against its formula.
-OperatorRow Formula(const std::string& node, double (*formula)(double),
-                    const Numbers& points = {-4, -1.5, -0.25, 0.5, 2, 3.5}) {
-  Numbers values(points.size());
-  std::ranges::transform(points, values.begin(), formula);
-  return {node, {Floats(points)}, {Floats(values)}};
-}
 
 double Logistic(double x) { return 1 / (1 + exp(-x)); }
 double Elu(double x, double alpha) { return x > 0 ? x : alpha * std::expm1(x); }
