@@ -61,6 +61,17 @@ bool ReadsTiles(const Program& program, const Instruction& link) {
   });
 }
 
+// Whether it adds up many short rows, as the gradient of a bias or a statistic of each channel does.
+bool SumsColumns(const Program& program, const Instruction& instruction) {
+  constexpr int64_t kMinRows = 256;
+  constexpr int64_t kMaxColumns = 512;
+  if (instruction.op != Op::kReduceSum || !IsFloat(instruction.type.dtype)) return false;
+  const TensorType& terms = program[instruction.operands[0]].type;
+  const int64_t columns = terms.shape.back();
+  return instruction.type.size() == columns && instruction.type.shape.back() == columns &&
+         columns > 1 && columns <= kMaxColumns && terms.size() / columns >= kMinRows;
+}
+
 class Fuser {
  public:
   explicit Fuser(const Program& program)
@@ -85,6 +96,10 @@ class Fuser {
   // Each instruction starts a new last group, which then absorbs those it can.
   void Add(ValueId id) {
     const Instruction& instruction = program_[id];
+    // A sum is not ready until its whole group has run.
+    for (const ValueId operand : instruction.operands) {
+      if (program_[operand].op == Op::kReduceSum) drafts_[group_of_[operand]].open = false;
+    }
     if (IsScalarWork(program_, instruction)) {
       if (drafts_.empty() || !drafts_.back().is_scalar)
         drafts_.push_back({{.is_scalar = true}, false});
@@ -97,6 +112,9 @@ class Fuser {
         draft.chain = {id};
         draft.reads_tiles = ReadsTiles(program_, instruction);
         AbsorbNeighbours(id);
+      } else if (SumsColumns(program_, instruction) && IsInOpenChain(instruction.operands[0])) {
+        draft.sums = {id};
+        Absorb(instruction.operands[0], program_[instruction.operands[0]].type.shape);
       } else {
         draft.anchor = id;
         draft.open = TakesEpilogue(instruction);
@@ -106,6 +124,12 @@ class Fuser {
       const int group = group_of_[operand];
       if (group != kNone && group != group_of_[id]) drafts_[group].open = false;
     }
+  }
+
+  bool IsInOpenChain(ValueId id) const {
+    if (group_of_[id] == kNone) return false;
+    const Draft& draft = drafts_[group_of_[id]];
+    return draft.open && draft.reads_tiles && !draft.anchor;
   }
 
   // Producers first, as that saves a store too; then chains that read the same tensor.
@@ -126,14 +150,17 @@ class Fuser {
     Draft& from = drafts_[group_of_[member]];
     Draft& into = drafts_[last];
     const bool reads_tiles = from.reads_tiles && into.reads_tiles;
+    const bool has_anchor = from.anchor || into.anchor;
+    const bool has_sums = !from.sums.empty() || !into.sums.empty();
     if (!from.open || program_[member].type.shape != shape || (from.anchor && into.anchor) ||
-        ((from.anchor || into.anchor) && !reads_tiles) ||
+        (has_anchor && has_sums) || ((has_anchor || has_sums) && !reads_tiles) ||
         from.chain.size() + into.chain.size() > kMaxChain) {
       return;
     }
     for (const ValueId moved : from.Members()) group_of_[moved] = last;
     into.chain.insert(into.chain.begin(), from.chain.begin(), from.chain.end());
-    if (from.anchor) into.anchor = from.anchor;
+    into.sums.insert(into.sums.begin(), from.sums.begin(), from.sums.end());
+ if (from.anchor) into.anchor = from.anchor;
     into.reads_tiles = reads_tiles;
     from = {};
   }
@@ -164,6 +191,7 @@ class Fuser {
 std::vector<ValueId> Group::Members() const {
   std::vector<ValueId> members = chain;
   if (anchor) members.insert(members.begin(), *anchor);
+  members.insert(members.end(), sums.begin(), sums.end());
   return members;
 }
 

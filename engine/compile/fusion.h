@@ -8,13 +8,16 @@
 
 namespace gradwire {
 
-// What one kernel computes: a structured instruction, an element-wise chain, or a MatMul with a
+// What one kernel computes: a structured instruction, an element-wise chain, or a product with a
 // chain as its epilogue. Inputs, constants and reshapes are in no group, as they take no work.
 struct Group {
   std::optional<ValueId> anchor;
   // Element-wise instructions and broadcasts of one shape, each after its operands. After a MatMul,
   // each of their operands is a scalar, a row, a column or of the whole shape.
   std::vector<ValueId> chain;
+  // ReduceSums of members of a chain that has no anchor, each over all but the last axis. The chain
+  // then reads its operands as it would after a MatMul.
+  std::vector<ValueId> sums;
   // The members whose results are used outside the group, and so have to reach memory.
   std::vector<ValueId> results;
 

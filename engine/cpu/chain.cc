@@ -1,6 +1,7 @@
 #include "engine/cpu/chain.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "absl/container/flat_hash_map.h"
@@ -8,6 +9,8 @@
 
 namespace gradwire::cpu {
 namespace {
+
+constexpr int64_t kFoldedElements = 256;
 
 // For four-byte elements.
 double NanosecondsPerElement(Op op) {
@@ -92,16 +95,23 @@ void SplatRows(int64_t element_bytes, const std::byte* from, int64_t rows, std::
   SplatRows<uint8_t>(from, rows, to);
 }
 
+// `copies` is a power of two.
+void RepeatRow(const std::byte* row, int64_t bytes, int64_t copies, std::byte* to) {
+  std::memcpy(to, row, bytes);
+  for (int64_t done = bytes; done < copies * bytes; done *= 2) std::memcpy(to + done, to, done);
+}
+
 }  // namespace
 
 // Gives each value a slot and each instruction a link.
 class Chain::Assembler {
  public:
   Assembler(const StepSource& source, Chain& chain)
-      : source_(source), chain_(chain), shape_(source.program[source.group.results[0]].type.shape) {
+      : source_(source), chain_(chain), shape_(source.program[source.group.Members()[0]].type.shape) {
     for (const ValueId id : source.group.chain) {
       for (const ValueId operand : source.program[id].operands) last_reader_[operand] = id;
     }
+    for (const ValueId id : source.group.sums) last_reader_[source.program[id].operands[0]] = id;
   }
 
   void Assemble() {
@@ -111,8 +121,12 @@ class Chain::Assembler {
       AddLink(call);
       rest.remove_prefix(call.results.size());
     }
+    std::vector<uint16_t> totals;
+    for (const ValueId id : source_.group.sums) totals.push_back(AddSum(source_.program[id]));
     ChooseView();
+    ChooseFold();
     LayOutScratch();
+    for (const uint16_t slot : totals) chain_.sum_offsets_.push_back(chain_.slots_[slot].scratch_offset);
   }
 
  private:
@@ -185,9 +199,16 @@ class Chain::Assembler {
     chain_.links_.push_back(std::move(link));
   }
 
+  uint16_t AddSum(const Instruction& sum) {
+    const DType dtype = sum.type.dtype;
+    const uint16_t total = AddSlot({.element_bytes = SizeOf(dtype)});
+    chain_.links_.push_back({FindElementwiseKernel(Op::kAdd, dtype), {total, total, slot_of_[sum.operands[0]]}, nullptr});
+    return total;
+  }
+
   void ChooseView() {
     Dims shape = shape_;
-    if (source_.group.anchor) {
+    if (source_.group.anchor || !source_.group.sums.empty()) {
       // Keeps the columns apart by collapsing without them.
       Dims column_strides;
       for (Dims& strides : strides_) {
@@ -217,18 +238,30 @@ class Chain::Assembler {
     }
   }
 
+  // A kernel is slow on rows of a vector or two, such as the channels of an image. What keeps them
+  // from being one long row is an operand that repeats, so that is written out several times.
+  void ChooseFold() {
+    const int64_t fold = std::bit_floor(static_cast<uint64_t>(kFoldedElements / chain_.columns_));
+    if (fold < 8 || chain_.rows_ < 8 * fold) return;
+    for (Slot& slot : chain_.slots_) {
+      if (slot.kind != Slot::Kind::kMemory || slot.row_stride != 0) continue;
+      slot.kind = Slot::Kind::kRepeated;
+      chain_.fold_ = fold;
+    }
+  }
+
   // Scratch starts with the table of BlockOperands, one a slot.
   void LayOutScratch() {
     int64_t& bytes = chain_.scratch_bytes_;
     bytes = RoundUp(std::ssize(chain_.slots_) * int64_t{sizeof(BlockOperand)}, kCacheLine);
     for (Slot& slot : chain_.slots_) {
-      if (slot.kind != Slot::Kind::kRegister && slot.kind != Slot::Kind::kSplat) continue;
+      if (slot.kind == Slot::Kind::kMemory || slot.kind == Slot::Kind::kProduct) continue;
       const bool splats_rows = slot.kind == Slot::Kind::kSplat && slot.row_stride != 0;
       if (splats_rows) chain_.max_block_rows_ = kBlockElements / kSplatElements;
       const bool is_scalar = slot.kind == Slot::Kind::kSplat && !splats_rows;
       slot.scratch_offset = bytes;
-      bytes +=
-          RoundUp((is_scalar ? kSplatElements : kBlockElements) * slot.element_bytes, kCacheLine);
+      const int64_t elements = slot.kind == Slot::Kind::kRepeated ? kFoldedElements : is_scalar ? kSplatElements : kBlockElements;
+      bytes += RoundUp(elements * slot.element_bytes, kCacheLine);
     }
   }
 
@@ -245,7 +278,7 @@ Chain::Chain(const StepSource& source) { Assembler(source, *this).Assemble(); }
 
 std::byte* Chain::Address(const Frame& frame, const Slot& slot, const Region& region) const {
   int64_t offset = region.first_row * slot.row_stride;
-  if (slot.kind == Slot::Kind::kMemory) offset += region.first_column;
+  if (slot.kind != Slot::Kind::kSplat) offset += region.first_column;
   if (region.plane != 0) offset += OffsetOf(region.plane, plane_shape_, slot.plane_strides);
   return frame.At(slot.location) + offset * slot.element_bytes;
 }
@@ -255,8 +288,7 @@ void Chain::Run(const Frame& frame, const Region& region, BlockOperand product, 
   if (region.rows * region.columns <= kBlockElements && region.rows <= max_block_rows_) {
     return RunBlock(frame, region, product, scratch, failure);
   }
-  const int64_t block_rows =
-      std::clamp(kBlockElements / region.columns, int64_t{1}, max_block_rows_);
+  const int64_t block_rows = this->block_rows(region.columns);
   for (int64_t row = 0; row < region.rows; row += block_rows) {
     for (int64_t column = 0; column < region.columns; column += kBlockElements) {
       const Region block{region.plane, region.first_row + row,
@@ -287,23 +319,43 @@ void Chain::RunBlock(const Frame& frame, const Region& block, BlockOperand produ
                   slot.row_stride != 0 ? block.rows : 1, own);
         *entry++ = {own, slot.row_stride != 0 ? kSplatElements : 0, true};
         break;
+      case Slot::Kind::kRepeated:
+        RepeatRow(Address(frame, slot, block), block.columns * slot.element_bytes, fold_, own);
+        *entry++ = {own, 0, false};
+        break;
       case Slot::Kind::kProduct:
         *entry++ = product;
         break;
     }
   }
   for (const Link& link : links_) {
-    BlockOperand operands[kMaxKernelOperands];
-    BlockOperand* next = operands;
-    bool one_run = true;  // Whether the rows follow on in every operand, and so have no tails.
-    for (const uint16_t slot : link.slots) {
-      const BlockOperand& operand = *next++ = table[slot];
-      one_run &= operand.row_stride == (operand.splat ? 0 : block.columns);
-    }
-    const bool ok = one_run ? link.kernel(operands, 1, block.rows * block.columns)
-                            : link.kernel(operands, block.rows, block.columns);
-    if (!ok) failure = &link.origin;
+    if (!RunLink(link, table, block)) failure = &link.origin;
   }
+}
+
+inline bool Chain::RunLink(const Link& link, const BlockOperand* table, const Region& block) const {
+  BlockOperand operands[kMaxKernelOperands];
+  BlockOperand* next = operands;
+  bool one_run = true;  // Whether the rows follow on in every operand, and so have no tails.
+  for (const uint16_t slot : link.slots) {
+    const BlockOperand& operand = *next++ = table[slot];
+    one_run &= operand.row_stride == (operand.splat ? 0 : block.columns);
+  }
+  if (one_run) return link.kernel(operands, 1, block.rows * block.columns);
+  const auto folds = [&](const BlockOperand& operand) {
+    return operand.row_stride == 0 || (operand.row_stride == block.columns && !operand.splat);
+  };
+  if (fold_ == 1 || block.rows < fold_ || !std::all_of(operands, next, folds)) {
+    return link.kernel(operands, block.rows, block.columns);
+  }
+  const int64_t long_rows = block.rows / fold_;
+  for (BlockOperand* operand = operands; operand != next; ++operand) operand->row_stride *= fold_;
+  if (!link.kernel(operands, long_rows, fold_ * block.columns)) return false;
+  if (block.rows == long_rows * fold_) return true;
+  for (size_t i = 0; i < link.slots.size(); ++i) {
+    operands[i].data += long_rows * operands[i].row_stride * slots_[link.slots[i]].element_bytes;
+  }
+  return link.kernel(operands, 1, (block.rows - long_rows * fold_) * block.columns);
 }
 
 absl::Status Chain::ToStatus(const Failure& failure) {

@@ -2,6 +2,7 @@
 // passes between them stays in the first-level cache.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <vector>
@@ -12,7 +13,7 @@
 namespace gradwire::cpu {
 
 // The group's shape is seen as planes of rows and columns, in as few planes as its broadcasts
-// allow. After a MatMul it is one plane, whose columns are those of the product.
+// allow. After a product, or before sums, it is one plane whose columns are the last axis.
 class Chain {
  public:
   // The most elements in one pass through the kernels.
@@ -34,8 +35,13 @@ class Chain {
   int64_t planes() const { return Product(plane_shape_); }
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
+  // Of a block with so many columns.
+  int64_t block_rows(int64_t columns) const { return std::clamp(kBlockElements / columns, int64_t{1}, max_block_rows_); }
   int64_t scratch_bytes() const { return scratch_bytes_; }
   double nanoseconds() const { return nanoseconds_; }
+
+  // Where in scratch each of the group's sums has its block, to which Run adds each block of terms.
+  const std::vector<int64_t>& sum_offsets() const { return sum_offsets_; }
 
   // `product` holds the region's part of the MatMul's result, if the group has one.
   void Run(const Frame& frame, const Region& region, BlockOperand product, std::byte* scratch,
@@ -53,6 +59,7 @@ class Chain {
       kRegister,  // In scratch.
       kMemory,    // In its tensor.
       kSplat,     // One element a row in its tensor, repeated into scratch.
+      kRepeated,  // One short row in its tensor, of which scratch has `fold_` copies.
       kProduct,
     };
     Kind kind = Kind::kRegister;
@@ -73,11 +80,15 @@ class Chain {
   void RunBlock(const Frame& frame, const Region& block, BlockOperand product, std::byte* scratch,
                 Failure& failure) const;
 
+  bool RunLink(const Link& link, const BlockOperand* table, const Region& block) const;
+
   Dims plane_shape_;
   int64_t rows_ = 1;
   int64_t columns_ = 1;
   int64_t max_block_rows_ = kBlockElements;
   int64_t product_bytes_ = 0;
+  int64_t fold_ = 1;  // So many short rows go through the kernels as one.
+  std::vector<int64_t> sum_offsets_;
   std::vector<Slot> slots_;
   std::vector<Link> links_;
   int64_t scratch_bytes_ = 0;

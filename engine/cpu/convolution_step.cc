@@ -84,7 +84,6 @@ class ConvolutionStep : public Step {
     }
   }
 
-  // The packed copy of a sealed weight stays with it. Any other lasts for this run.
   absl::StatusOr<const std::byte*> PackWeights(const Frame& frame, Buffer::Ptr& temporary) const {
     const std::byte* plain = frame.At(plain_weights_);
     const auto pack = [&](std::byte* packed) {
@@ -93,13 +92,7 @@ class ConvolutionStep : public Step {
         for (int64_t i = begin; i < end; ++i) weights_.Pack(weights_.At(i), plain, packed);
       });
     };
-    Buffer* const buffer = frame.blocks[plain_weights_.block].buffer;
-    if (buffer != nullptr && buffer->sealed()) {
-      return buffer->Derived(weights_.RecipeFor(plain), weights_.bytes(), pack);
-    }
-    GW_ASSIGN_OR_RETURN(temporary, Buffer::Allocate(weights_.bytes()));
-    pack(temporary->data());
-    return temporary->data();
+    return Rearranged(frame.blocks[plain_weights_.block].buffer, weights_.RecipeFor(plain), weights_.bytes(), temporary, pack);
   }
 
   void RunTile(const Frame& frame, const Tile& tile, int64_t panel, const std::byte* packed,
@@ -107,9 +100,7 @@ class ConvolutionStep : public Step {
     TableProduct product{.a = frame.At(image_), .sums = scratch + sums_offset_};
     auto* const rows = reinterpret_cast<Offsets*>(scratch + tables_offset_);
     if (!geometry_.covers_target()) std::memset(product.sums, 0, tile.pixels * RowBytes());
-    // Each strip goes through a block once, so each fetches its share of the next.
-    const int64_t strips = CeilDiv(tile.pixels, weights_.kernels().strip_rows);
-    product.prefetch_step = std::min(CeilDiv(RowBytes(), strips), kCacheLine);
+    product.prefetch_step = weights_.PrefetchStep(tile.pixels);
     WeightBlocks::Block block{};
     for (int64_t slab = 0; slab < weights_.slabs() && !frame.stop.stop_requested(); ++slab) {
       block = weights_.At(panel * weights_.slabs() + slab);

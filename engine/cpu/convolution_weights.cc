@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "engine/tensor/status.h"
+
 namespace gradwire::cpu {
 namespace {
 
@@ -45,6 +47,10 @@ WeightBlocks::WeightBlocks(const TensorType& weights, int64_t groups, bool adjoi
 double WeightBlocks::Nanoseconds(int64_t pixels) const {
   const double bytes_per_nanosecond = depthwise_ ? 60 : 180;  // Multiplied and added.
   return static_cast<double>(pixels) * static_cast<double>(bytes()) / bytes_per_nanosecond;
+}
+
+int64_t WeightBlocks::PrefetchStep(int64_t rows) const {
+  return std::min(CeilDiv(width_ * element_, CeilDiv(rows, kernels_.strip_rows)), kCacheLine);
 }
 
 WeightBlocks::Block WeightBlocks::At(int64_t index) const {
@@ -100,6 +106,14 @@ void WeightBlocks::Unpack(const Block& block, const std::byte* packed, std::byte
 
 Buffer::Recipe WeightBlocks::RecipeFor(const std::byte* plain) const {
   return {&kernels_, plain, Paired(depth_, taps_), Paired(groups_, columns_) * (adjoint_ ? -1 : 1)};
+}
+
+absl::StatusOr<const std::byte*> Rearranged(Buffer* buffer, const Buffer::Recipe& recipe, int64_t bytes,
+   Buffer::Ptr& temporary, absl::FunctionRef<void(std::byte*)> fill) {
+  if (buffer != nullptr && buffer->sealed()) return buffer->Derived(recipe, bytes, fill);
+  GW_ASSIGN_OR_RETURN(temporary, Buffer::Allocate(bytes));
+  fill(temporary->data());
+  return temporary->data();
 }
 
 }  // namespace gradwire::cpu

@@ -6,7 +6,7 @@ StepPtr MakeWindowStep(const StepSource& source) {
   switch (source.anchor().op) {
     case Op::kConv:
     case Op::kConvInputAdjoint:
-      return MakeConvolutionStep(source);
+      return WithWinograd(source, MakeConvolutionStep(source));
     case Op::kConvWeightAdjoint:
       return MakeConvolutionWeightStep(source);
     default:

@@ -31,13 +31,14 @@ enum class Reads : uint8_t { kElement, kVector, kLastVector };
 template <typename T, Reads kReads, int kRows, int kVectors>
 HWY_INLINE void MultiplyTile(TableProduct& product, const Offsets* rows, int64_t column) {
   const Tag<T> d;
-  const T* a[kRows];
+  constexpr int64_t kBytes = sizeof(T);
+  const std::byte* a[kRows];
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
-    a[row] = reinterpret_cast<const T*>(product.a) + rows[row].first +
-             (kReads == Reads::kElement ? 0 : column);
+    a[row] = product.a + (rows[row].first + (kReads == Reads::kElement ? 0 : column)) * kBytes;
   }
-  const auto read = [&](const T* from) HWY_ATTR {
+  const auto read = [&](const std::byte* bytes) HWY_ATTR {
+ const T* const from = reinterpret_cast<const T*>(bytes);
     if constexpr (kReads == Reads::kElement) return hn::Set(d, *from);
     if constexpr (kReads == Reads::kVector) return hn::LoadU(d, from);
     if constexpr (kReads == Reads::kLastVector) return LoadFirst(from, product.columns - column);
@@ -48,12 +49,15 @@ HWY_INLINE void MultiplyTile(TableProduct& product, const Offsets* rows, int64_t
 
   constexpr bool kPrefetches = kVectors == kMaxTileVectors;
   uintptr_t prefetch = product.prefetch;
+  // Offsets in bytes, and no counter, leave just enough registers for addresses.
+  const int64_t a_step = product.step.first * kBytes;
+  const int64_t b_step = product.step.second * kBytes;
   for (const Offsets& run : product.runs) {
-    int64_t at = run.first;
-    int64_t b_at = run.second + column;
-    int64_t left = product.run_length;
-    do {
-      const T* const b = reinterpret_cast<const T*>(product.b) + b_at;
+    int64_t at = run.first * kBytes;
+    const std::byte* b_row = product.b + (run.second + column) * kBytes;
+    const std::byte* const last = b_row + (product.run_length - 1) * b_step;
+    for (;; at += a_step, b_row += b_step) {
+      const T* const b = reinterpret_cast<const T*>(b_row);
       if constexpr (kPrefetches) {
         // NOLINTNEXTLINE(performance-no-int-to-ptr): it may be past the end of any object.
         __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
@@ -65,9 +69,8 @@ HWY_INLINE void MultiplyTile(TableProduct& product, const Offsets* rows, int64_t
         sum =
             hn::MulAdd(read(a[i / kVectors] + at), hn::LoadU(d, b + i % kVectors * kLanes<T>), sum);
       }
-      at += product.step.first;
-      b_at += product.step.second;
-    } while (--left > 0);
+      if (b_row == last) break;
+    }
   }
   if constexpr (kPrefetches) product.prefetch = prefetch;
 

@@ -8,6 +8,26 @@ namespace {
 
 constexpr int64_t kTrainingModeSince = 14;  // Before that, asking for the statistics chose it.
 
+// Of each channel of x. Its mean is shift + rest.
+struct Moments {
+  Value shift;
+  Value shifted;  // x - shift
+  Value rest;
+  Value variance;
+};
+
+// Any shift gives the same function, so its derivative can be left out at every order. That saves
+// the backward pass a trip through memory. The mean is the shift with which nothing cancels.
+Moments MomentsOf(Value x) {
+  Dims others = AllAxes(x);
+  others.pop_back();
+  const auto average = [&](Value terms) { return Reshape(Mean(terms, others), {x.shape().back()}); };
+  const Value shift = StopGradient(average(x));
+  const Value shifted = x - shift;
+  const Value rest = average(shifted);
+  return {shift, shifted, rest, average(shifted * shifted) - rest * rest};
+}
+
 Lowering ReadBatchNormalization(NodeReader& node) {
   const double epsilon = node.Float("epsilon", 1e-5F);
   const double momentum = node.Float("momentum", 0.9F);
@@ -30,15 +50,13 @@ Lowering ReadBatchNormalization(NodeReader& node) {
     const Value old_variance = input("the variance", 4);
     if (!in.builder.ok()) return x;
 
-    Dims others = AllAxes(x);
-    others.pop_back();
-    const auto average = [&](Value terms) { return Reshape(Mean(terms, others), {channels}); };
-    const Value mean = training ? average(x) : old_mean;
-    const Value centred = x - mean;
-    const Value variance = training ? average(centred * centred) : old_variance;
-    const Value y = centred * (scale / Sqrt(variance + epsilon)) + bias;
+    const Moments moments = training ? MomentsOf(x) : Moments{old_mean, x - old_mean, ScalarLike(x, 0), old_variance};
+    const Value factor = scale / Sqrt(moments.variance + epsilon);
+    const Value y = moments.shifted * factor + (training ? bias - moments.rest * factor : bias);
     Values outputs = {Reshape(ChannelsFirst(Cast(y, image.dtype())), in[0].shape())};
     if (!training) return outputs;
+    const Value mean = moments.shift + moments.rest;
+    const Value variance = moments.variance;
     for (const Value statistic :
          {old_mean * momentum + mean * (1 - momentum),
           old_variance * momentum + variance * (1 - momentum), mean, variance}) {

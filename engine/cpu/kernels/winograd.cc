@@ -1,0 +1,140 @@
+#include "engine/cpu/kernels/winograd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/cpu/kernels/winograd.cc"
+#include "hwy/foreach_target.h"
+// Comes after foreach_target.h.
+#include "engine/cpu/kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradwire::cpu::HWY_NAMESPACE {
+namespace {
+
+using V = Vector<float>;
+
+// The polynomials are evaluated at 0, a, -a, b, -b and infinity. With these near-reciprocals, whose
+// powers are exact, the error is a fraction of that with the usual 1 and 2.
+constexpr float kA = 0.625F;
+constexpr float kB = 1.5F;
+constexpr float kA2 = kA * kA;
+constexpr float kB2 = kB * kB;
+
+HWY_INLINE V Times(float factor, V x) { return hn::Mul(hn::Set(Tag<float>(), factor), x); }
+HWY_INLINE V Plus(V sum, float factor, V x) {
+  return hn::MulAdd(hn::Set(Tag<float>(), factor), x, sum);
+}
+
+// The polynomial of the taps at each point, over the product of its distances to the others.
+HWY_INLINE void Weights(const V* g, V* to) {
+  const auto at_pair = [&](float point, float distances, V* pair) HWY_ATTR {
+    const V even = Plus(g[0], point * point, g[2]);
+    const V divisor = hn::Set(Tag<float>(), distances);
+    pair[0] = hn::Div(Plus(even, point, g[1]), divisor);
+    pair[1] = hn::Div(Plus(even, -point, g[1]), divisor);
+  };
+  to[0] = hn::Div(g[0], hn::Set(Tag<float>(), kA2 * kB2));
+  at_pair(kA, 2 * kA2 * (kA2 - kB2), to + 1);
+  at_pair(kB, 2 * kB2 * (kB2 - kA2), to + 3);
+  to[5] = g[2];
+}
+
+// For each point, the coefficients are those of the polynomial that is 0 at the other finite ones.
+HWY_INLINE void Patch(const V* d, V* to) {
+  const auto at_pair = [&](float point, float other_squared, V* pair) HWY_ATTR {
+    const V even = Plus(d[4], -other_squared, d[2]);
+    const V odd = Plus(d[3], -other_squared, d[1]);
+    pair[0] = Plus(even, point, odd);
+    pair[1] = Plus(even, -point, odd);
+  };
+  to[0] = Plus(Plus(d[4], -(kA2 + kB2), d[2]), kA2 * kB2, d[0]);
+  at_pair(kA, kB2, to + 1);
+  at_pair(kB, kA2, to + 3);
+  to[5] = Plus(Plus(d[5], -(kA2 + kB2), d[3]), kA2 * kB2, d[1]);
+}
+
+// Output i weighs each point by its ith power.
+HWY_INLINE void Sums(const V* m, V* to) {
+  const V even_a = hn::Add(m[1], m[2]);
+  const V odd_a = hn::Sub(m[1], m[2]);
+  const V even_b = hn::Add(m[3], m[4]);
+  const V odd_b = hn::Sub(m[3], m[4]);
+  to[0] = hn::Add(hn::Add(m[0], even_a), even_b);
+  to[1] = Plus(Times(kA, odd_a), kB, odd_b);
+  to[2] = Plus(Times(kA2, even_a), kB2, even_b);
+  to[3] = Plus(Plus(m[5], kA2 * kA, odd_a), kB2 * kB, odd_b);
+}
+
+// Applies a transform of kIn numbers to kOut down the columns of a square, and then along its rows.
+// `from` and `to` give the address of a row and a column.
+template <int kIn, int kOut, void (*kTransform)(const V*, V*), typename From, typename To>
+HWY_INLINE void BothWays(int64_t count, const From& from, const To& to) {
+  const Tag<float> d;
+  for (int64_t lane = 0; lane < count; lane += kLanes<float>) {
+    V half[kOut][kIn];
+    V in[kIn];
+    V out[kOut];
+#pragma GCC unroll 6
+    for (int column = 0; column < kIn; ++column) {
+#pragma GCC unroll 6
+      for (int row = 0; row < kIn; ++row) in[row] = hn::LoadU(d, from(row, column) + lane);
+      kTransform(in, out);
+#pragma GCC unroll 6
+      for (int row = 0; row < kOut; ++row) half[row][column] = out[row];
+    }
+#pragma GCC unroll 6
+    for (int row = 0; row < kOut; ++row) {
+      kTransform(half[row], out);
+#pragma GCC unroll 6
+      for (int column = 0; column < kOut; ++column) hn::StoreU(out[column], d, to(row, column) + lane);
+    }
+  }
+}
+
+template <typename Float>
+struct Grid {
+  Float* operator()(int row, int column) const {
+    return corner + row * row_stride + column * column_stride;
+  }
+  Float* corner;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+void TransformWeights(const float* taps, int64_t tap_stride, int64_t count, float* points,
+                      int64_t point_stride) {
+  BothWays<kWinogradTaps, kWinogradPatch, Weights>(
+      count, Grid<const float>{taps, kWinogradTaps * tap_stride, tap_stride},
+      Grid<float>{points, kWinogradPatch * point_stride, point_stride});
+}
+
+void TransformPatch(const float* const* pixels, int64_t count, float* points,
+                    int64_t point_stride) {
+  BothWays<kWinogradPatch, kWinogradPatch, Patch>(
+      count, [=](int row, int column) { return pixels[row * kWinogradPatch + column]; },
+      Grid<float>{points, kWinogradPatch * point_stride, point_stride});
+}
+
+void TransformSums(const float* points, int64_t count, float* pixels, int64_t line_stride) {
+  BothWays<kWinogradPatch, kWinogradOutputs, Sums>(
+      count, Grid<const float>{points, kWinogradPatch * count, count},
+      Grid<float>{pixels, line_stride, count});
+}
+
+const WinogradKernels* WinogradKernelsOf() {
+  static constexpr WinogradKernels kKernels{TransformWeights, TransformPatch, TransformSums};
+  return &kKernels;
+}
+
+}  // namespace
+}  // namespace gradwire::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradwire::cpu {
+
+HWY_EXPORT(WinogradKernelsOf);
+
+const WinogradKernels& FindWinogradKernels() { return *HWY_DYNAMIC_DISPATCH(WinogradKernelsOf)(); }
+
+}  // namespace gradwire::cpu
+#endif
