@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .exported import Exported
 from .models import Arrays, Cnn
 from .rows import SWISH
 from .work import Evaluate, Row, Train
@@ -12,11 +13,17 @@ from .work import Evaluate, Row, Train
 TOLERANCES = {"float16": 1e-2, "float32": 1e-5, "float64": 1e-12}
 
 
+def _has_kinks(row: Row) -> bool:
+    # Max pooling has them. So has Adam, whose first step is the gradient's sign: after two steps of
+    # MiniLM, PyTorch compiled is 2e-2 from PyTorch eager.
+    return row.model.activation.endswith("relu") or isinstance(row.model, Cnn | Exported)
+
+
 def _tolerance(row: Row) -> float:
     tolerance = TOLERANCES[row.dtype]
     # Rounding puts a share of the units on the other side of a kink. Each such slope is wholly
     # different, so the norm goes as the root of the share.
-    if row.wrt and (row.model.activation.endswith("relu") or isinstance(row.model, Cnn)):
+    if row.wrt and _has_kinks(row):
         tolerance = math.sqrt(tolerance)
     # Adam scales the smallest gradients up, errors and all. After 8 steps of the largest ReLU row,
     # PyTorch in float32 is 8e-3 from itself in float64.

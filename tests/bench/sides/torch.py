@@ -72,7 +72,8 @@ def _eager(function: Function, args: list[torch.Tensor]) -> Function:
 
 
 def _traced(function: Function, args: list[torch.Tensor]) -> Function:
-    module = make_fx(function)(*args)
+    # A transformer asks whether its mask hides anything, and every batch gives the same answer.
+    module = make_fx(function, _error_on_data_dependent_ops=False)(*args)
     for node in module.graph.find_nodes(op="call_function", target=torch.ops.aten.detach.default):
         node.replace_all_uses_with(node.args[0])
     module.graph.eliminate_dead_code()

@@ -93,15 +93,55 @@ class Network:
         )
 
 
+def _network(builder: str, axes: str, *sizes: tuple[int, ...], **inputs: Input) -> Network:
+    return Network(builder, inputs, tuple(dict(zip(axes, size, strict=True)) for size in sizes))
+
+
 def _images(builder: str, *sizes: tuple[int, int, int]) -> Network:
-    named = tuple(dict(zip("NHW", size, strict=True)) for size in sizes)
-    return Network(builder, {"x": Input(("N", 3, "H", "W"))}, named)
+    return _network(builder, "NHW", *sizes, x=Input(("N", 3, "H", "W")))
 
 
 def _text(builder: str, vocabulary: int) -> Network:
-    sizes = ({"N": 2, "T": 12}, {"N": 1, "T": 37})
-    return Network(builder, {"x": Input(("N", "T"), vocabulary)}, sizes)
+    return _network(builder, "NT", (2, 12), (1, 37), x=Input(("N", "T"), vocabulary))
+
+
+def _series(builder: str) -> Network:
+    return _network(builder, "NT", (3, 7), (1, 40), x=Input(("N", "T", 20)))
 
 
 RESNET18 = _images("vision.resnet18", (2, 96, 80), (1, 224, 224))
-MINILM = _text("pretrained.minilm", 30522)
+MINILM = _text("transformer.minilm", 30522)
+
+NETWORKS = [
+    RESNET18,
+    _images("vision.mobilenet_v3", (2, 96, 80), (1, 224, 224)),
+    _images("vision.unet", (2, 32, 48), (1, 72, 40)),
+    _network("vision.video_net", "NT", (2, 6), (1, 9), x=Input(("N", 3, "T", 20, 24))),
+    _images("vision.spatial_transformer", (2, 20, 24), (1, 33, 17)),
+    _series("recurrent.lstm"),
+    _series("recurrent.gru"),
+    MINILM,
+    _text("transformer.distilbert", 30522),
+    _text("transformer.distilgpt2", 50257),
+    _text("transformer.llama", 1000),
+    _network("transformer.vit", "N", (2,), (1,), x=Input(("N", 3, 224, 224))),
+    _network("transformer.swin", "N", (2,), (3,), x=Input(("N", 3, 64, 64))),
+    _images("transformer.convnext", (2, 64, 96), (1, 100, 76)),
+    _network("transformer.wav2vec2", "NT", (2, 2000), (1, 3333), x=Input(("N", "T"))),
+    _network(
+        "transformer.whisper_tiny",
+        "NT",
+        (2, 5),
+        (1, 9),
+        x=Input(("N", 80, 3000)),
+        prefix=Input(("N", "T"), 51865),
+    ),
+    _network(
+        "transformer.t5_small",
+        "NTU",
+        (2, 12, 5),
+        (1, 37, 9),
+        x=Input(("N", "T"), 32128),
+        prefix=Input(("N", "U"), 32128),
+    ),
+]

@@ -3,12 +3,21 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import nn
 
 Arrange = Callable[..., torch.Tensor]
+
+
+def randomised(module: nn.Module) -> nn.Module:
+    """As training would leave it: no two tensors equal, and none all zeros or ones."""
+    for tensor in module.state_dict().values():
+        if tensor.is_floating_point() and (tensor == tensor.flatten()[0]).all():
+            tensor += torch.rand_like(tensor) * 0.2 - 0.1
+    return module
 
 
 def fold_batch_norms(module: nn.Module) -> nn.Module:
@@ -23,7 +32,7 @@ def fold_batch_norms(module: nn.Module) -> nn.Module:
 
 @dataclass(frozen=True)
 class Source:
-    """A weight of the graph is `arrange` of these parameters."""
+    """A weight of the graph is `arrange` of these parameters, perhaps reshaped."""
 
     parameters: tuple[str, ...]
     arrange: Arrange
@@ -36,7 +45,24 @@ def _as_is(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
+def _in_gate_order(order: list[int], *tensors: torch.Tensor) -> torch.Tensor:
+    return torch.cat([tensor.chunk(len(order))[gate] for tensor in tensors for gate in order])
+
+
+def _recurrent_candidates(prefix: str, rnn: nn.LSTM | nn.GRU) -> Iterator[Source]:
+    """ONNX orders the gates differently, and joins the directions and the two biases."""
+    arrange = partial(_in_gate_order, [0, 3, 1, 2] if isinstance(rnn, nn.LSTM) else [1, 0, 2])
+    directions = ["", "_reverse"][: 1 + rnn.bidirectional]
+    for layer in range(rnn.num_layers):
+        for kinds in ["weight_ih"], ["weight_hh"], ["bias_ih", "bias_hh"]:
+            names = (f"{prefix}.{kind}_l{layer}{way}" for way in directions for kind in kinds)
+            yield Source(tuple(names), arrange)
+
+
 def _candidates(module: nn.Module) -> Iterator[Source]:
+    for name, child in module.named_modules():
+        if isinstance(child, nn.LSTM | nn.GRU):
+            yield from _recurrent_candidates(name, child)
     for name, parameter in module.named_parameters():
         yield Source((name,), _as_is)
         if parameter.ndim == 2:
@@ -49,7 +75,7 @@ def find_sources(module: nn.Module, weights: Mapping[str, np.ndarray]) -> dict[s
     candidates = [(source, source.of(parameters).numpy()) for source in _candidates(module)]
 
     def holds(weight: np.ndarray, value: np.ndarray) -> bool:
-        if weight.shape != value.shape or weight.dtype != value.dtype:
+        if weight.size != value.size or weight.dtype != value.dtype:
             return False
         # Folding rounds. The first elements turn most candidates away.
         return all(np.allclose(weight.flat[:n], value.flat[:n], 1e-4, 1e-6) for n in (8, None))
