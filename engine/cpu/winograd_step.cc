@@ -275,7 +275,7 @@ bool HasWinogradForm(const StepSource& source) {
 // The weights grow fourfold, so each must be used often enough to pay for its reading. So must the
 // transforms, and the parts of squares that are past the edge.
 bool Pays(const Problem& p) {
-  const int64_t kMinSquares = getenv("WMIN") ? atoi(getenv("WMIN")) : 16;
+  constexpr int64_t kMinSquares = 16;
   constexpr int64_t kMinSquarePixels = 10;
   return p.squares >= kMinSquares && p.to.channels >= kLineFloats &&
          p.to.height * p.to.width >= kMinSquarePixels * p.down * p.across;

@@ -185,7 +185,7 @@ absl::Status TensorDecoder::AddInput(const v1::Tensor& message, const Loss* loss
   const auto expected = [&] {
     if (input != nullptr) return *input;
     if (is_target) return SpecOfTarget(graph_, *loss);
-    return TensorSpec{};  // Any will do: the engine refuses the name, and lists the right ones.
+    return SpecOf(graph_, name);  // An inner tensor, or a name that the engine will refuse.
   };
   if (input != nullptr ? input->is_sparse : message.has_coordinates() && !is_target) {
     return AddSparse(message, expected(), tensors);

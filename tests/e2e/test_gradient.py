@@ -38,6 +38,13 @@ def test_of_may_be_an_inner_tensor(client, put):
     assert_close(result["w1"], mlp.backward(weights, x, cotangent)["w1"])
 
 
+def test_an_inner_tensor_may_be_given_a_value(client, put):
+    graph, at = put(QUADRATIC), {"y": [1, 1], "square": [2, 3]}
+    result = client.gradient(graph, at, wrt="square")
+    assert (result.value.tolist(), result["square"].tolist()) == ([10, 14], [4, 4])
+    assert client.evaluate(graph, at)["z"].tolist() == [10, 14]
+
+
 @pytest.mark.parametrize("of", ["y", "product"])
 def test_a_list_as_cotangent_takes_the_dtype_of_its_tensor(client, put, of):
     graph, x = put(mlp.network("float32")), normal(1, 5, dtype="float32")

@@ -23,6 +23,29 @@ TEST(FusionTest, ALayerIsOneKernel) {
   EXPECT_EQ(groups[0].results, layer->outputs);
 }
 
+TEST(FusionTest, SumsOverManyRowsJoinTheirChain) {
+  std::mt19937 random(1);
+  const auto moments = [](const Values& in) {
+    const Value centred = in[0] - in[1];
+    const Value total = Sum(centred, {0});
+    return Values{total, Sum(centred * centred, {0}), total * in[1]};
+  };
+  for (const Dims& shape : {Dims{256, 2}, Dims{5003, 16}, Dims{4099, 37}, Dims{301, 512}}) {
+    SCOPED_TRACE(ToString(shape));
+    const Tensors inputs = {RandomTensor(random, {DType::kFloat64, shape}),
+                            RandomTensor(random, {DType::kFloat64, {shape[1]}})};
+    const ProgramPtr program = Trace(moments, inputs);
+    EXPECT_EQ(Fuse(*program)[0].sums.size(), 2);
+    const Tensors expected = RunUnfused(*program, inputs);
+    const Tensors actual = RunProgram(program, inputs);
+    const Tensors alone = RunProgram(program, inputs, TestDevice(false));
+    for (size_t i = 0; i < actual.size(); ++i) {
+      EXPECT_TRUE(Close(actual[i], expected[i], 1e-12));
+      EXPECT_TRUE(Close(actual[i], alone[i], 0));
+    }
+  }
+}
+
 TEST(MemoryPlanTest, ADeepStackNeedsTwoActivations) {
   std::mt19937 random(1);
   const ProgramPtr stack = Trace(

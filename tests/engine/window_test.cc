@@ -159,6 +159,47 @@ TEST_P(WindowKernelTest, ConvolutionsAreTheirDefinitions) {
   }
 }
 
+// Of the sizes that take Winograd's method in float32, with squares cut short by every amount.
+std::vector<Case> WinogradCases() {
+  const WindowAxis same{.size = 3, .pad_before = 1, .pad_after = 1};
+  const WindowAxis valid{.size = 3};
+  const WindowAxis lopsided{.size = 3, .pad_before = 3, .pad_after = -1};
+  return {{1, {16, 16}, 16, 16, {.axes = {same, same}}},
+          {3, {13, 10}, 32, 80, {.axes = {same, valid}}},
+          {1, {19, 22}, 144, 16, {.axes = {lopsided, same}}},
+          {2, {7, 110}, 16, 21, {.axes = {same, lopsided}}}};
+}
+
+TEST_P(WindowKernelTest, WinogradIsAsGoodAsFloat32Allows) {
+  std::mt19937 random(6);
+  for (const Case& c : WinogradCases()) {
+    SCOPED_TRACE(c.Describe());
+    const auto check = [&](Op op, const Dims& from, const Dims& to) {
+      const Tensor image = RandomTensor(random, {DType::kFloat32, from});
+      // So that the results are of about size 1.
+      const double bound = 1 / std::sqrt(static_cast<double>(from.back()));
+      const Tensor w = RandomTensor(random, {DType::kFloat32, c.W()}, -bound, bound);
+      const Tensor exact = c.Run(op, to, {F64(from, ToNumbers(image)), F64(c.W(), ToNumbers(w))});
+      const Tensor threaded = c.Run(op, to, {image, w});
+      EXPECT_TRUE(Close(threaded, ToNumbers(exact), 1e-5));
+      EXPECT_TRUE(Close(threaded, c.Run(op, to, {image, w}, false), 0));
+    };
+    check(Op::kConv, c.X(), c.Y());
+    check(Op::kConvInputAdjoint, c.Y(), c.X());
+  }
+}
+
+TEST(WindowTest, AnInfinityReachesOnlyTheWindowsOverIt) {
+  const Case c = WinogradCases()[0];
+  Numbers x(Product(c.X()));
+  x[(5 * c.lengths[1] + 5) * c.group_inputs] = HUGE_VAL;
+  const Numbers y =
+      ToNumbers(c.Run(Op::kConv, c.Y(), {F32(c.X(), x), F32(c.W(), Numbers(Product(c.W()), 1))}));
+  const int64_t reached = c.Taps() * c.group_outputs;
+  EXPECT_EQ(std::ranges::count(y, HUGE_VAL), reached);
+  EXPECT_EQ(std::ranges::count(y, 0), std::ssize(y) - reached);
+}
+
 TEST_P(WindowKernelTest, MaxPoolsTakeTheFirstMaximumOrNaN) {
   std::mt19937 random(3);
   for (Case c : Cases()) {
