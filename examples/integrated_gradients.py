@@ -73,13 +73,18 @@ def main() -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     ids = np.array([tokenizer.encode(args.sentence)] * 2)
     ids[0, 1:-1] = tokenizer.pad_token_id  # The markers at both ends stay.
-    with tempfile.TemporaryDirectory() as folder, gradwire.LocalServer(args.server_binary) as server:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        gradwire.LocalServer(args.server_binary) as server,
+    ):
         path = Path(folder, "sentiment.onnx")
         export(ids, path)
         server.client.put("sentiment", path)
         scores, change = attribute(server.client, find_embeddings(path), ids, args.steps)
 
-    for word, score in zip(tokenizer.convert_ids_to_tokens(ids[1, 1:-1]), scores[1:-1], strict=True):
+    for word, score in zip(
+        tokenizer.convert_ids_to_tokens(ids[1, 1:-1]), scores[1:-1], strict=True
+    ):
         bar = ("+" if score > 0 else "-") * round(30 * abs(score) / np.abs(scores).max())
         print(f"{word:>14} {score:+7.3f} {bar}")
     print(f"The scores sum to {scores.sum():.3f}, and the log-odds change by {change:.3f}.")

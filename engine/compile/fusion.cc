@@ -61,7 +61,8 @@ bool ReadsTiles(const Program& program, const Instruction& link) {
   });
 }
 
-// Whether it adds up many short rows, as the gradient of a bias or a statistic of each channel does.
+// Whether it adds up many short rows, as the gradient of a bias or a statistic of each channel
+// does.
 bool SumsColumns(const Program& program, const Instruction& instruction) {
   constexpr int64_t kMinRows = 256;
   constexpr int64_t kMaxColumns = 512;
@@ -160,7 +161,7 @@ class Fuser {
     for (const ValueId moved : from.Members()) group_of_[moved] = last;
     into.chain.insert(into.chain.begin(), from.chain.begin(), from.chain.end());
     into.sums.insert(into.sums.begin(), from.sums.begin(), from.sums.end());
- if (from.anchor) into.anchor = from.anchor;
+    if (from.anchor) into.anchor = from.anchor;
     into.reads_tiles = reads_tiles;
     from = {};
   }

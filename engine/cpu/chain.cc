@@ -107,7 +107,9 @@ void RepeatRow(const std::byte* row, int64_t bytes, int64_t copies, std::byte* t
 class Chain::Assembler {
  public:
   Assembler(const StepSource& source, Chain& chain)
-      : source_(source), chain_(chain), shape_(source.program[source.group.Members()[0]].type.shape) {
+      : source_(source),
+        chain_(chain),
+        shape_(source.program[source.group.Members()[0]].type.shape) {
     for (const ValueId id : source.group.chain) {
       for (const ValueId operand : source.program[id].operands) last_reader_[operand] = id;
     }
@@ -126,7 +128,8 @@ class Chain::Assembler {
     ChooseView();
     ChooseFold();
     LayOutScratch();
-    for (const uint16_t slot : totals) chain_.sum_offsets_.push_back(chain_.slots_[slot].scratch_offset);
+    for (const uint16_t slot : totals)
+      chain_.sum_offsets_.push_back(chain_.slots_[slot].scratch_offset);
   }
 
  private:
@@ -202,7 +205,9 @@ class Chain::Assembler {
   uint16_t AddSum(const Instruction& sum) {
     const DType dtype = sum.type.dtype;
     const uint16_t total = AddSlot({.element_bytes = SizeOf(dtype)});
-    chain_.links_.push_back({FindElementwiseKernel(Op::kAdd, dtype), {total, total, slot_of_[sum.operands[0]]}, nullptr});
+    chain_.links_.push_back({FindElementwiseKernel(Op::kAdd, dtype),
+                             {total, total, slot_of_[sum.operands[0]]},
+                             nullptr});
     return total;
   }
 
@@ -260,7 +265,9 @@ class Chain::Assembler {
       if (splats_rows) chain_.max_block_rows_ = kBlockElements / kSplatElements;
       const bool is_scalar = slot.kind == Slot::Kind::kSplat && !splats_rows;
       slot.scratch_offset = bytes;
-      const int64_t elements = slot.kind == Slot::Kind::kRepeated ? kFoldedElements : is_scalar ? kSplatElements : kBlockElements;
+      const int64_t elements = slot.kind == Slot::Kind::kRepeated ? kFoldedElements
+                               : is_scalar                        ? kSplatElements
+                                                                  : kBlockElements;
       bytes += RoundUp(elements * slot.element_bytes, kCacheLine);
     }
   }

@@ -36,7 +36,9 @@ class Chain {
   int64_t rows() const { return rows_; }
   int64_t columns() const { return columns_; }
   // Of a block with so many columns.
-  int64_t block_rows(int64_t columns) const { return std::clamp(kBlockElements / columns, int64_t{1}, max_block_rows_); }
+  int64_t block_rows(int64_t columns) const {
+    return std::clamp(kBlockElements / columns, int64_t{1}, max_block_rows_);
+  }
   int64_t scratch_bytes() const { return scratch_bytes_; }
   double nanoseconds() const { return nanoseconds_; }
 

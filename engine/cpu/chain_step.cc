@@ -57,8 +57,9 @@ class SummingChainStep : public Step {
         tasks_(CeilDiv(chain_.rows(), kTaskBlocks * block_rows_)) {
     for (const ValueId id : source.group.sums) {
       const DType dtype = source.program[id].type.dtype;
-      const Sum& sum = sums_.emplace_back(Sum{FindReduceKernel(Op::kReduceSum, dtype), chain_.sum_offsets()[sums_.size()],
-                       chain_.columns() * SizeOf(dtype), partial_bytes_, source.memory.locations[id]});
+      const Sum& sum = sums_.emplace_back(
+          Sum{FindReduceKernel(Op::kReduceSum, dtype), chain_.sum_offsets()[sums_.size()],
+              chain_.columns() * SizeOf(dtype), partial_bytes_, source.memory.locations[id]});
       partial_bytes_ += RoundUp(tasks_ * sum.row_bytes, kCacheLine);
     }
   }
@@ -72,7 +73,8 @@ class SummingChainStep : public Step {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t row = task * kTaskBlocks * block_rows_;
         const int64_t rows = std::min(kTaskBlocks * block_rows_, chain_.rows() - row);
-        for (const Sum& sum : sums_) std::memset(scratch + sum.block, 0, block_rows_ * sum.row_bytes);
+        for (const Sum& sum : sums_)
+          std::memset(scratch + sum.block, 0, block_rows_ * sum.row_bytes);
         chain_.Run(frame, {0, row, rows, 0, columns}, {}, scratch, failure);
         for (const Sum& sum : sums_) {
           sum.reduce(scratch + sum.block, {1, block_rows_, columns, columns},
@@ -81,7 +83,8 @@ class SummingChainStep : public Step {
       }
     });
     for (const Sum& sum : sums_) {
-      sum.reduce(partial->data() + sum.partial, {1, tasks_, columns, columns}, frame.At(sum.result));
+      sum.reduce(partial->data() + sum.partial, {1, tasks_, columns, columns},
+                 frame.At(sum.result));
     }
     return Chain::ToStatus(failure);
   }

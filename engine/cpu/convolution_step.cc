@@ -92,7 +92,8 @@ class ConvolutionStep : public Step {
         for (int64_t i = begin; i < end; ++i) weights_.Pack(weights_.At(i), plain, packed);
       });
     };
-    return Rearranged(frame.blocks[plain_weights_.block].buffer, weights_.RecipeFor(plain), weights_.bytes(), temporary, pack);
+    return Rearranged(frame.blocks[plain_weights_.block].buffer, weights_.RecipeFor(plain),
+                      weights_.bytes(), temporary, pack);
   }
 
   void RunTile(const Frame& frame, const Tile& tile, int64_t panel, const std::byte* packed,

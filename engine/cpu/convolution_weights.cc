@@ -108,8 +108,9 @@ Buffer::Recipe WeightBlocks::RecipeFor(const std::byte* plain) const {
   return {&kernels_, plain, Paired(depth_, taps_), Paired(groups_, columns_) * (adjoint_ ? -1 : 1)};
 }
 
-absl::StatusOr<const std::byte*> Rearranged(Buffer* buffer, const Buffer::Recipe& recipe, int64_t bytes,
-   Buffer::Ptr& temporary, absl::FunctionRef<void(std::byte*)> fill) {
+absl::StatusOr<const std::byte*> Rearranged(Buffer* buffer, const Buffer::Recipe& recipe,
+                                            int64_t bytes, Buffer::Ptr& temporary,
+                                            absl::FunctionRef<void(std::byte*)> fill) {
   if (buffer != nullptr && buffer->sealed()) return buffer->Derived(recipe, bytes, fill);
   GW_ASSIGN_OR_RETURN(temporary, Buffer::Allocate(bytes));
   fill(temporary->data());

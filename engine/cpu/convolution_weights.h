@@ -43,7 +43,8 @@ class WeightBlocks {
 
   // The time to apply every weight at this many pixels.
   double Nanoseconds(int64_t pixels) const;
-  // For a product of so many rows. Each strip goes through a block once, and fetches its share of the next.
+  // For a product of so many rows. Each strip goes through a block once, and fetches its share of
+  // the next.
   int64_t PrefetchStep(int64_t rows) const;
   Block At(int64_t index) const;
   // A box's taps with each channel of a block: (in the image that is read, in the block).
@@ -73,9 +74,10 @@ class WeightBlocks {
   int64_t slabs_;
 };
 
-// A copy of some weights, which `fill` writes. That of a sealed `buffer` stays with it, and any other
-// is held by `temporary`.
-absl::StatusOr<const std::byte*> Rearranged(Buffer* buffer, const Buffer::Recipe& recipe, int64_t bytes,
-   Buffer::Ptr& temporary, absl::FunctionRef<void(std::byte*)> fill);
+// A copy of some weights, which `fill` writes. That of a sealed `buffer` stays with it, and any
+// other is held by `temporary`.
+absl::StatusOr<const std::byte*> Rearranged(Buffer* buffer, const Buffer::Recipe& recipe,
+                                            int64_t bytes, Buffer::Ptr& temporary,
+                                            absl::FunctionRef<void(std::byte*)> fill);
 
 }  // namespace gradwire::cpu

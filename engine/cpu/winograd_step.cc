@@ -158,11 +158,12 @@ class WinogradStep : public Step {
         weights_.Pack(block, plain, packed);
         const int64_t count = block.depth * weights_.width();
         const int64_t first_tap = p_.adjoint ? kWinogradTaps * kWinogradTaps - 1 : 0;
-        transforms_.transform_weights(
-            reinterpret_cast<float*>(packed) + first_tap * count, p_.adjoint ? -count : count, count,
-            points + i / weights_.slabs() * kWinogradPoints * MatrixFloats() +
-                block.first_read * weights_.width(),
-            MatrixFloats());
+        transforms_.transform_weights(reinterpret_cast<float*>(packed) + first_tap * count,
+                                      p_.adjoint ? -count : count, count,
+                                      points +
+                                          i / weights_.slabs() * kWinogradPoints * MatrixFloats() +
+                                          block.first_read * weights_.width(),
+                                      MatrixFloats());
       }
     });
   }
@@ -201,7 +202,8 @@ class WinogradStep : public Step {
       const int64_t row = corner.row + i - p_.pad_top;
       for (int64_t j = 0; j < kWinogradPatch; ++j) {
         const int64_t column = corner.column + j - p_.pad_left;
-        const bool inside = row >= 0 && row < p_.from.height && column >= 0 && column < p_.from.width;
+        const bool inside =
+            row >= 0 && row < p_.from.height && column >= 0 && column < p_.from.width;
         pixels[i * kWinogradPatch + j] =
             inside ? image + p_.from.Pixel(corner.image, row, column) * p_.from.channels
                    : zeros_.data();
@@ -222,7 +224,8 @@ class WinogradStep : public Step {
     for (int64_t point = 0; point < kWinogradPoints; ++point) {
       product.a = reinterpret_cast<std::byte*>(patches + point * point_stride_);
       product.b = panel + point * matrix_bytes;
-      product.sums = reinterpret_cast<std::byte*>(patches + sums_offset_ + point * weights_.width());
+      product.sums =
+          reinterpret_cast<std::byte*>(patches + sums_offset_ + point * weights_.width());
       product.prefetch = reinterpret_cast<uintptr_t>(product.b + matrix_bytes);
       weights_.multiply()(product);
     }
@@ -235,9 +238,10 @@ class WinogradStep : public Step {
     const int64_t pixels = std::min(squares * kWinogradOutputs, p_.to.width - corner.column);
     for (int64_t i = 0; i < std::min(kWinogradOutputs, p_.to.height - corner.row); ++i) {
       const int64_t first = p_.to.Pixel(corner.image, corner.row + i, corner.column);
-      epilogue_.Run(frame, {0, first, pixels, block.first_column, block.columns},
-                    {reinterpret_cast<std::byte*>(lines + i * line_stride_), weights_.width(), false},
-                    scratch, failure);
+      epilogue_.Run(
+          frame, {0, first, pixels, block.first_column, block.columns},
+          {reinterpret_cast<std::byte*>(lines + i * line_stride_), weights_.width(), false},
+          scratch, failure);
     }
   }
 

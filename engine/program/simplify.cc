@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "engine/program/activation_patterns.h"
+#include "engine/program/normalization_patterns.h"
 #include "engine/program/ops.h"
 
 namespace gradwire {
@@ -89,13 +90,14 @@ Value SimplifyElementwise(Op op, DType dtype, ValueSpan operands) {
         return Reshape(SquaredRoot(a.operand(0).operand(0)), a.shape());
       }
       if (const Value activation = MatchActivation(a, b)) return activation;
+      if (const Value normalized = MatchNormalization(op, a, b)) return normalized;
       [[fallthrough]];
     case Op::kZeroMul:
       if (op == Op::kZeroMul && (a.uniform() == 0 || b.uniform() == 0)) return ScalarLike(a, 0);
       if (a.uniform() == 1) return b;
-      [[fallthrough]];
-    case Op::kDiv:
       return b.uniform() == 1 ? a : Value();
+    case Op::kDiv:
+      return b.uniform() == 1 ? a : MatchNormalization(op, a, b);
     case Op::kPow:
       return SimplifyPow(a, b.uniform());
     default:

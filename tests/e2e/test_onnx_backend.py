@@ -30,8 +30,20 @@ RANDOM_DRAWS = {
     "training_dropout_default_mask",
 }
 
-# Each case that must be UNIMPLEMENTED, and what the message must name.
-REFUSED = {}
+# How the names of the cases that must be UNIMPLEMENTED start, and what the message must name.
+REFUSALS = {
+    "ai_onnx_ml_tree_ensemble_": "TreeEnsemble",
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "runtimes disagree",
+    "dequantizepacked_": "DequantizePacked",
+    "image_decoder_": "ImageDecoder",
+    "maxunpool_export_4d": "at most 3 spatial axes",
+    "not_": "opset 1 ",
+    "optional_get_element_optional_": "optionals",
+    "optional_has_element_optional_": "optionals",
+    "optional_has_element_tensor_": "optionals",
+    "scan_sum": "Scan before opset 9",
+    "tfidfvectorizer_": "TfIdfVectorizer",
+}
 
 
 def as_array(value):
@@ -54,6 +66,9 @@ def numeric_cases():
 
 
 CASES = dict(numeric_cases())
+REFUSED = {
+    name: cause for name in CASES for start, cause in REFUSALS.items() if name.startswith(start)
+}
 
 
 def check(client, name):

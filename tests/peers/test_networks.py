@@ -59,9 +59,13 @@ class Served:
         with torch.nn.modules.module.register_module_forward_hook(record):
             y = self.module(*tensors.values())
         tables = {
-            name for name, weight in self.graph.weights.items() if vocabularies & {*weight.shape[:1]}
+            name
+            for name, weight in self.graph.weights.items()
+            if vocabularies & {*weight.shape[:1]}
         }
-        lookups = [n.output[0] for n in self.nodes if n.op_type == "Gather" and n.input[0] in tables]
+        lookups = [
+            n.output[0] for n in self.nodes if n.op_type == "Gather" and n.input[0] in tables
+        ]
         return y, variables | dict(zip(lookups, embeddings, strict=True))
 
     def gradient(self, inputs, wrt, cotangent):

@@ -38,7 +38,7 @@ HWY_INLINE void MultiplyTile(TableProduct& product, const Offsets* rows, int64_t
     a[row] = product.a + (rows[row].first + (kReads == Reads::kElement ? 0 : column)) * kBytes;
   }
   const auto read = [&](const std::byte* bytes) HWY_ATTR {
- const T* const from = reinterpret_cast<const T*>(bytes);
+    const T* const from = reinterpret_cast<const T*>(bytes);
     if constexpr (kReads == Reads::kElement) return hn::Set(d, *from);
     if constexpr (kReads == Reads::kVector) return hn::LoadU(d, from);
     if constexpr (kReads == Reads::kLastVector) return LoadFirst(from, product.columns - column);

@@ -85,7 +85,8 @@ HWY_INLINE void BothWays(int64_t count, const From& from, const To& to) {
     for (int row = 0; row < kOut; ++row) {
       kTransform(half[row], out);
 #pragma GCC unroll 6
-      for (int column = 0; column < kOut; ++column) hn::StoreU(out[column], d, to(row, column) + lane);
+      for (int column = 0; column < kOut; ++column)
+        hn::StoreU(out[column], d, to(row, column) + lane);
     }
   }
 }

@@ -21,7 +21,7 @@ using Opsets = absl::flat_hash_map<absl::string_view, int64_t>;
 
 // The oldest and the newest.
 std::pair<int, int> SupportedOpsets(absl::string_view domain) {
-  if (domain.empty()) return {9, 29};
+  if (domain.empty()) return {7, 29};
   return {1, domain == kClassicalDomain ? 5 : 1};
 }
 

@@ -21,7 +21,9 @@ struct Moments {
 Moments MomentsOf(Value x) {
   Dims others = AllAxes(x);
   others.pop_back();
-  const auto average = [&](Value terms) { return Reshape(Mean(terms, others), {x.shape().back()}); };
+  const auto average = [&](Value terms) {
+    return Reshape(Mean(terms, others), {x.shape().back()});
+  };
   const Value shift = StopGradient(average(x));
   const Value shifted = x - shift;
   const Value rest = average(shifted);
@@ -31,6 +33,10 @@ Moments MomentsOf(Value x) {
 Lowering ReadBatchNormalization(NodeReader& node) {
   const double epsilon = node.Float("epsilon", 1e-5F);
   const double momentum = node.Float("momentum", 0.9F);
+  if (node.opset() < 9 && !node.Flag("spatial", true)) {
+    node.Fail(
+        absl::UnimplementedError("statistics for each pixel (spatial = 0) are not supported"));
+  }
   const bool has_mode = node.opset() >= kTrainingModeSince;
   const bool training = has_mode ? node.Flag("training_mode", false) : node.output_count() > 1;
   if (has_mode && node.output_count() > (training ? 3 : 1)) {
@@ -50,7 +56,8 @@ Lowering ReadBatchNormalization(NodeReader& node) {
     const Value old_variance = input("the variance", 4);
     if (!in.builder.ok()) return x;
 
-    const Moments moments = training ? MomentsOf(x) : Moments{old_mean, x - old_mean, ScalarLike(x, 0), old_variance};
+    const Moments moments =
+        training ? MomentsOf(x) : Moments{old_mean, x - old_mean, ScalarLike(x, 0), old_variance};
     const Value factor = scale / Sqrt(moments.variance + epsilon);
     const Value y = moments.shifted * factor + (training ? bias - moments.rest * factor : bias);
     Values outputs = {Reshape(ChannelsFirst(Cast(y, image.dtype())), in[0].shape())};

@@ -100,8 +100,8 @@ Complex Transform(Complex x, double sign) {
 Complex FourierTransform(Complex columns, bool inverse) {
   Builder& builder = columns.real.builder();
   if (builder.ok() && columns.real.shape()[0] > kMaxLength) {
-    builder.Fail(absl::UnimplementedError(
-        absl::StrCat("a transform has at most ", kMaxLength, " points")));
+    builder.Fail(
+        absl::UnimplementedError(absl::StrCat("a transform has at most ", kMaxLength, " points")));
   }
   return Transform(columns, inverse ? 1 : -1);
 }

@@ -86,7 +86,8 @@ Taps MergeLeadingAxes(Taps taps) {
 
 Taps Combine(Taps outer, Taps inner, int64_t inner_length) {
   const Value starts = WithUnitAxes(outer.indices, 1, 1) * static_cast<double>(inner_length);
-  return MergeLeadingAxes({starts + inner.indices, WithUnitAxes(outer.weights, 1, 1) * inner.weights});
+  return MergeLeadingAxes(
+      {starts + inner.indices, WithUnitAxes(outer.weights, 1, 1) * inner.weights});
 }
 
 // ZeroMul keeps an infinity or a NaN from spreading through a tap of no weight.

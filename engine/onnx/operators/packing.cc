@@ -1,5 +1,5 @@
-// Codes are the digits of groups, and groups lie end to end in a row of words. Both ways are changes
-// of base, through pieces of as many bits as divide both a group and a word.
+// Codes are the digits of groups, and groups lie end to end in a row of words. Both ways are
+// changes of base, through pieces of as many bits as divide both a group and a word.
 #include "engine/onnx/operators/packing.h"
 
 #include <bit>
@@ -22,8 +22,8 @@ class Digits {
   Value Join(Value digits) const {
     if (!digits.builder().ok()) return digits;
     const int64_t length = digits.shape().back();
-    const Value zeros = Full(digits.builder(),
-                             {DType::kInt64, Ending(digits, {RoundUp(length, count()) - length})}, 0);
+    const Value zeros = Full(
+        digits.builder(), {DType::kInt64, Ending(digits, {RoundUp(length, count()) - length})}, 0);
     const Value grouped =
         Reshape(Concat({digits, zeros}, -1), Ending(digits, {CeilDiv(length, count()), count()}));
     return Squeeze(Sum(grouped * Powers(digits.builder()), {-1}), {-1});
@@ -32,7 +32,8 @@ class Digits {
   Value Split(Value numbers) const {
     if (!numbers.builder().ok()) return numbers;
     const int64_t length = numbers.shape().back();
-    const Value shifted = Reshape(numbers, Ending(numbers, {length, 1})) / Powers(numbers.builder());
+    const Value shifted =
+        Reshape(numbers, Ending(numbers, {length, 1})) / Powers(numbers.builder());
     return Reshape(Rem(shifted, static_cast<double>(base_)), Ending(numbers, {length * count()}));
   }
 

@@ -28,6 +28,9 @@ Value PadAlong(Value x, int axis, int64_t before, int64_t after, Mode mode, Valu
   const int64_t start = std::max<int64_t>(-before, 0);
   const int64_t size = x.shape()[axis] - start + std::min<int64_t>(after, 0);
   if (size < 0) {
+    Dims shape = x.shape();
+    shape[axis] += before + after;
+    if (mode == Mode::kConstant && shape[axis] >= 0) return BroadcastTo(fill, shape);
     return builder.Invalid("cannot crop an axis of size ", x.shape()[axis], " by ", before, " and ",
                            after);
   }

@@ -87,6 +87,13 @@ Lowering ReadAveragePool(NodeReader& node) {
     const Window window = pool.Over(x);
     Window counted = pool.attributes.Over(x);
     if (!counts_padding) std::ranges::fill(counted.axes, WindowAxis());
+    for (int i = 0; i < window.rank() && counts_padding; ++i) {
+      if (window.axes[i].dilation > 1 && window.axes[i].pad_after > counted.axes[i].pad_after) {
+        return in.builder.Fail(absl::UnimplementedError(
+            "runtimes disagree on count_include_pad where ceil_mode takes a dilated window past "
+            "the padding: pad explicitly"));
+      }
+    }
     return Cast(SumPool(x, window) / TapCounts(x, window, counted), in[0].dtype());
   };
 }
@@ -162,7 +169,12 @@ Lowering ReadMaxUnpool(NodeReader& node) {
 
 std::vector<Operator> PoolingOperators() {
   return {
-      {.name = "AveragePool", .read = ReadAveragePool, .takes = Takes::kFloats},
+      {.name = "AveragePool",
+       .read = ReadAveragePool,
+       .takes = Takes::kFloats,
+       .note =
+           "As in PyTorch and ONNX Runtime, `count_include_pad` does not count what `ceil_mode` "
+           "adds to the padding. With dilation, that case is refused."},
       {.name = "GlobalAveragePool", .read = Plain<LowerGlobalAveragePool>, .takes = Takes::kFloats},
       {.name = "GlobalLpPool", .read = ReadGlobalLpPool, .takes = Takes::kFloats},
       {.name = "GlobalMaxPool", .read = Plain<LowerGlobalMaxPool>, .takes = Takes::kFloats},

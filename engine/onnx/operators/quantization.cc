@@ -88,7 +88,8 @@ Lowering ReadQuantize(NodeReader& node) {
       return in.builder.Invalid("'output_dtype' is ", Name(*stated), ", but the zero point is ",
                                 Name(zero_point.dtype()));
     }
-    const DType dtype = precision.value_or(IsFloat(in[1].dtype()) ? in[1].dtype() : DType::kFloat64);
+    const DType dtype =
+        precision.value_or(IsFloat(in[1].dtype()) ? in[1].dtype() : DType::kFloat64);
     return ToLevel(Cast(x, dtype) / Cast(granularity.Spread(in[1], x), dtype), zero_point);
   };
 }
@@ -182,8 +183,7 @@ Value ExactProduct(const Kind& product, Quantized left, Quantized right) {
     }
     return ToSteps(x.levels, x.zero_point ? arrange(x.zero_point, x.levels) : Value(), dtype);
   };
-  const NodeInputs operands = {builder,
-                               {steps(left, Kind::ForLeft), steps(right, Kind::ForRight)}};
+  const NodeInputs operands = {builder, {steps(left, Kind::ForLeft), steps(right, Kind::ForRight)}};
   return builder.ok() ? product(operands) : left.levels;
 }
 

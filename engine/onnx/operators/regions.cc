@@ -58,7 +58,8 @@ class RegionPool {
       taps = Combine(taps, TapsOf(BinsAlong(in, axis), sample, length), length);
     }
     const Value table = PixelRows(x);
-    const Value y = averages_ ? Interpolate(table, taps, 0) : LargestTerm(WeightedTerms(table, taps, 0));
+    const Value y =
+        averages_ ? Interpolate(table, taps, 0) : LargestTerm(WeightedTerms(table, taps, 0));
     return Cast(Transpose(y, {0, 3, 1, 2}), in[kImages].dtype());
   }
 
@@ -109,8 +110,9 @@ class RoiAlign : public RegionPool {
     bins_ = {node.Int("output_height", 1), node.Int("output_width", 1)};
     fixed_samples_ = std::max<int64_t>(node.Int("sampling_ratio", 0), 0);
     averages_ = node.Choice("mode", {"avg", "max"}) == "avg";
-    half_pixel_ = node.opset() >= 16 && node.Choice("coordinate_transformation_mode",
-                                                    {"half_pixel", "output_half_pixel"}) == "half_pixel";
+    half_pixel_ =
+        node.opset() >= 16 && node.Choice("coordinate_transformation_mode",
+                                          {"half_pixel", "output_half_pixel"}) == "half_pixel";
   }
 
  private:
@@ -120,8 +122,9 @@ class RoiAlign : public RegionPool {
     const Value near = Edge(in, axis, false);
     const Value size = Edge(in, axis, true) - near;
     const Value length = (half_pixel_ ? size : Max(size, 1)) / static_cast<double>(bins_[axis]);
-    return {near - (half_pixel_ ? 0.5 : 0) + BinIndex(near, axis) * length, length,
-            counts_samples() ? Ceil(length) : ScalarLike(near, static_cast<double>(fixed_samples_))};
+    return {
+        near - (half_pixel_ ? 0.5 : 0) + BinIndex(near, axis) * length, length,
+        counts_samples() ? Ceil(length) : ScalarLike(near, static_cast<double>(fixed_samples_))};
   }
 
   Taps TapsOf(const Bins& bins, Value sample, int64_t length) const override {
@@ -129,11 +132,10 @@ class RoiAlign : public RegionPool {
     // A spare sample repeats the last, which a maximum does not notice.
     const Value used = Min(sample, count - 1);
     const Value places = bins.start + (used + 0.5) * bins.length / count;
-    const Value inside =
-        And(LessEqual(-1, places), LessEqual(places, static_cast<double>(length)));
+    const Value inside = And(LessEqual(-1, places), LessEqual(places, static_cast<double>(length)));
     const Value counts = And(inside, Less(averages_ ? sample : used, bins.samples));
-    Taps taps = Confine(TapsAround(Max(Min(places, static_cast<double>(length - 1)), 0), {}), length,
-                        Outside::kEdge);
+    Taps taps = Confine(TapsAround(Max(Min(places, static_cast<double>(length - 1)), 0), {}),
+                        length, Outside::kEdge);
     if (averages_) taps.weights = taps.weights / count;
     taps.weights = Select(counts, taps.weights, ScalarLike(places, 0));
     return MergeLeadingAxes(taps);

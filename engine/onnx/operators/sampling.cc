@@ -108,7 +108,8 @@ struct Visits {
     builder.Fail(CheckShape(shape));
     for (int i = 0; i < rank && builder.ok(); ++i) {
       const auto ramp = [&](int axis, int64_t step) {
-        return Ramp(builder, DType::kInt64, shape[axis], 2 * rank - axis) * static_cast<double>(step);
+        return Ramp(builder, DType::kInt64, shape[axis], 2 * rank - axis) *
+               static_cast<double>(step);
       };
       positions.push_back(ramp(i, window.axes[i].dilation) + ramp(rank + i, window.axes[i].stride));
     }
@@ -155,7 +156,8 @@ Lowering ReadCol2Im(NodeReader& node) {
     const Value rows = Transpose(Reshape(x, {Product(planes), taps * places}), {1, 0});
     const Value sums = ScatterAdd(rows, Reshape(pixel, {taps * places}), 0, Product(padded));
     Value y = Reshape(Transpose(sums, {1, 0}), Joined(planes, padded));
-    for (int i = 0; i < window.rank(); ++i) y = Slice(y, 2 + i, window.axes[i].pad_before, image[i]);
+    for (int i = 0; i < window.rank(); ++i)
+      y = Slice(y, 2 + i, window.axes[i].pad_before, image[i]);
     return y;
   };
 }

@@ -29,12 +29,16 @@ Value Replace(const Scatter& s) {
 
 Value Add(const Scatter& s) { return s.table + ScatterAdd(s.updates, s.rows, 0, s.length); }
 
-// The row's old value counts as one of the terms.
+// The row's old value counts as one of the terms. Integers round down.
 Value Average(const Scatter& s) {
-  const Scatter wide{Widened(s.table), Widened(s.updates), s.rows, s.length};
+  const DType dtype = s.table.dtype();
+  const bool widens_to_int64 = IsInteger(dtype) && dtype != DType::kUint64;
+  const DType wide = widens_to_int64 ? DType::kInt64 : Widened(dtype);
   const Value ones = Full(s.builder(), {DType::kInt64, {s.count(), 1}}, 1);
-  const Value terms = Cast(1 + ScatterAdd(ones, s.rows, 0, s.length), wide.table.dtype());
-  return Cast(Add(wide) / terms, s.table.dtype());
+  const Value terms = Cast(1 + ScatterAdd(ones, s.rows, 0, s.length), wide);
+  const Value total = Add({Cast(s.table, wide), Cast(s.updates, wide), s.rows, s.length});
+  if (!widens_to_int64) return Cast(total / terms, dtype);
+  return Cast(total / terms - Cast(Less(Rem(total, terms), 0.0), wide), dtype);
 }
 
 // The old values go in as updates, so that a tie with one shares the gradient evenly.
@@ -81,8 +85,8 @@ Value ScatterRows(Reduction reduction, Value data, int64_t row_axes, Value rows,
   if (updates.dtype() != data.dtype()) {
     return builder.Invalid("updates must be ", Name(data.dtype()), ", not ", Name(updates.dtype()));
   }
-  if (reduction == Average && !IsFloat(data.dtype())) {
-    return builder.Invalid("a mean takes floating-point numbers, not ", Name(data.dtype()));
+  if (reduction == Average && data.dtype() == DType::kBool) {
+    return builder.Invalid("a mean takes numbers, not bools");
   }
   const Value table = AsMatrix(data, row_axes);
   if (!builder.ok()) return table;

@@ -82,8 +82,8 @@ Lowering ReadStft(NodeReader& node) {
   return [=](const NodeInputs& in) {
     Builder& builder = in.builder;
     // PyTorch's exporters leave out the last axis of a real signal.
-    const Value x = in[0].rank() == 2 ? Reshape(in[0], {in[0].shape()[0], in[0].shape()[1], 1})
-                                      : in[0];
+    const Value x =
+        in[0].rank() == 2 ? Reshape(in[0], {in[0].shape()[0], in[0].shape()[1], 1}) : in[0];
     if (x.rank() != 3) return builder.Invalid("the signal must have rank 3, not ", x.rank());
     const int64_t samples = x.shape()[1];
     const int64_t step = KnownNumber(in, 1, "frame_step", 1);

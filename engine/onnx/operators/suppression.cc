@@ -50,8 +50,8 @@ Lowering ReadStart(NodeReader& node) {
   };
 }
 
-// (scores, low corners, high corners, the limit on overlap) -> whether to go on, the scores, the box
-// taken for each image and class or -1
+// (scores, low corners, high corners, the limit on overlap) -> whether to go on, the scores, the
+// box taken for each image and class or -1
 Values Trip(const NodeInputs& in) {
   Builder& builder = in.builder;
   const Value scores = in[0];
@@ -71,7 +71,8 @@ Values Trip(const NodeInputs& in) {
     area = area * (high - low);
     shared = shared * Max(Min(high, of_best(high)) - Max(low, of_best(low)), 0);
   }
-  const Value overlaps = And(Less(0, shared), Less(in[3], shared / (area + of_best(area) - shared)));
+  const Value overlaps =
+      And(Less(0, shared), Less(in[3], shared / (area + of_best(area) - shared)));
   const Value out = Or(overlaps, Equal(Iota(builder, boxes), best));
   const Value left = Select(out, ScalarLike(scores, -kInfinity), scores);
   const Value found = Less(-kInfinity, Reduce(Op::kReduceMax, scores, {2}));
@@ -93,7 +94,8 @@ const Operator kStart = {.name = "SuppressionStart",
                          .outputs = {6},
                          .takes = Takes::kFloats,
                          .fixed_inputs = {kOverlapLimit, kScoreLimit}};
-const Operator kTrip = {.name = "SuppressionTrip", .read = Plain<Trip>, .inputs = {4}, .outputs = {3}};
+const Operator kTrip = {
+    .name = "SuppressionTrip", .read = Plain<Trip>, .inputs = {4}, .outputs = {3}};
 const Operator kCandidates = {.name = "SuppressionRows", .read = Plain<Candidates>, .outputs = {2}};
 
 absl::Status Expand(const OnnxNode& node, UniqueNames& names, std::vector<OnnxNode>& nodes) {

@@ -25,7 +25,7 @@ std::optional<Tensor> ListAttribute(NodeReader& node, const std::string& name) {
 }
 
 Lowering ReadConstant(NodeReader& node) {
-  if (node.Optional<std::string>("value_string")) {
+  if (node.Optional<std::string>("value_string") || node.Optional<Strings>("value_strings")) {
     node.Fail(absl::UnimplementedError("strings are not supported"));
   }
   Tensor value;

@@ -148,6 +148,9 @@ absl::Status RewriteScans(OnnxGraph& graph, UniqueNames& names, ExpansionBudget&
       nodes.push_back(std::move(node));
       return absl::OkStatus();
     }
+    if (node.opset < 9) {
+      return absl::UnimplementedError("Scan before opset 9, with a batch axis, is not supported");
+    }
     GW_RETURN_IF_ERROR(budget.Spend((node.inputs.size() + node.outputs.size()) *
                                     (ExpansionBudget::kNodeBytes + node.label.size())));
     return RewriteScan(node, names, nodes);

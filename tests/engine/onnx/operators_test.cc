@@ -80,8 +80,10 @@ struct Instance {
 
 // A few roundings of each type.
 double ToleranceOf(DType dtype) {
-  const std::map<DType, double> tolerances = {
-      {DType::kBFloat16, 2e-2}, {DType::kFloat16, 2e-3}, {DType::kFloat32, 1e-6}, {DType::kFloat64, 1e-14}};
+  const std::map<DType, double> tolerances = {{DType::kBFloat16, 2e-2},
+                                              {DType::kFloat16, 2e-3},
+                                              {DType::kFloat32, 1e-6},
+                                              {DType::kFloat64, 1e-14}};
   return IsFloat(dtype) ? tolerances.at(dtype) : 0;
 }
 
@@ -145,7 +147,8 @@ TEST_P(OperatorTest, HasRowsThatHold) {
     for (const Integers integers : {Integers::kInputs, Integers::kInitializers}) {
       if (integers == Integers::kInitializers && !HasIntegers(row)) continue;
       SCOPED_TRACE(integers == Integers::kInputs ? "integers as inputs" : "integers compiled in");
-      for (const DType floats : {DType::kBFloat16, DType::kFloat16, DType::kFloat32, DType::kFloat64}) {
+      for (const DType floats :
+           {DType::kBFloat16, DType::kFloat16, DType::kFloat32, DType::kFloat64}) {
         SCOPED_TRACE(Name(floats));
         const Instance instance(row, floats, integers);
         ExpectOutputs(instance, floats);

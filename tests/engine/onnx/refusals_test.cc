@@ -33,15 +33,16 @@ void ExpectNodesRefused(const std::vector<Refusal>& refusals) {
 
 TEST(RefusalsTest, ListsEveryUnsupportedOperatorOnce) {
   const auto model = ImportGraph(R"(g (string[2] x) => (float[2] y) {
-      a = Conv(x, x)
+      a = RegexFullMatch(x)
       b = my.Own(a)
-      c = Conv(b, b)
+      c = RegexFullMatch(b)
       d = Relu(c)
-      y = If<then_branch = then () => (float[2] t) { t = LSTM(d) u = my.F(t) }>(x) }
-      <domain: "my"> F (a) => (b) { b = GRU(a) }
-      <domain: "my"> F_backward (a, db) => (da) { da = RNN(db) })");
+      y = If<then_branch = then () => (float[2] t) { t = StringSplit(d) u = my.F(t) }>(x) }
+      <domain: "my"> F (a) => (b) { b = StringConcat(a, a) }
+      <domain: "my"> F_backward (a, db) => (da) { da = ImageDecoder(db) })");
   EXPECT_EQ(model.status(),
-            absl::UnimplementedError("unsupported operators: Conv, GRU, LSTM, RNN, my.Own"));
+            absl::UnimplementedError("unsupported operators: ImageDecoder, RegexFullMatch, "
+                                     "StringConcat, StringSplit, my.Own"));
 }
 
 TEST(RefusalsTest, WrongInputsAndOutputs) {
@@ -88,7 +89,7 @@ TEST(RefusalsTest, TheFormOfAnotherOpset) {
       {"y = Clip<min = 0.0>(x)", "'min' is an attribute before opset 11"},
       {"y = Slice<starts = [0], ends = [1]>(x, , , , one)", "'steps'", kInvalid, 9},
       {"y, z = Split<axis = 1>(x)", "cannot split an axis of size 3 into [2, 2]", kInvalid, 17},
-      {"y = Relu(x)", "opset 8 of domain \"\" is not supported, only 9 to 29", kUnimplemented, 8},
+      {"y = Relu(x)", "opset 6 of domain \"\" is not supported, only 7 to 29", kUnimplemented, 6},
       {"y = Relu(x)", "opset 30", kUnimplemented, 30},
   });
 }
@@ -129,7 +130,7 @@ TEST(RefusalsTest, WhatTheEngineLacks) {
       {"y = LayerNormalization<stash_type = 7>(x, x)", "stash_type"},
       {R"(y = Constant<value = string {"a"}>())", "element type string", kUnimplemented},
       {R"(y = Constant<value_string = "a">())", "strings", kUnimplemented},
-      {R"(y = Constant<value_strings = ["a"]>())", "STRINGS", kUnimplemented},
+      {R"(y = Constant<value_strings = ["a"]>())", "strings", kUnimplemented},
       {"y = Constant<value = float16 {1}>()", "use Cast", kUnimplemented},
   });
 }

@@ -77,7 +77,12 @@ def t5_small() -> nn.Module:
     return _WithDecoder(model, _text_logits)
 
 
-_SMALL = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
+_SMALL = {
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+}
 
 
 def llama() -> nn.Module:

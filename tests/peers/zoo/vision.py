@@ -48,7 +48,9 @@ def resnet18() -> nn.Module:
     return module
 
 
-def _conv_norm(inputs: int, outputs: int, size: int, *after: nn.Module, **options: int) -> nn.Module:
+def _conv_norm(
+    inputs: int, outputs: int, size: int, *after: nn.Module, **options: int
+) -> nn.Module:
     conv = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=False, **options)
     nn.init.kaiming_normal_(conv.weight)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), *after)
