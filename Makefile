@@ -41,14 +41,16 @@ test: build $(VENV)/client.stamp $(GRPCURL)
 sanitize:
 	$(MAKE) test BUILD=build/sanitize SANITIZE=address,undefined
 
-lint: configure $(VENV)/lint.stamp $(VENV)/client.stamp
-	@$(INSTALL) lint
+# Clang has a folder of its own, as it cannot read the headers that GCC precompiles.
+lint: $(VENV)/lint.stamp $(VENV)/client.stamp
+	@$(INSTALL) build test lint
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	cmake --build $(BUILD) --target gradwire_proto
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy-22 --quiet -p $(BUILD)
+	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
+	cmake --build build/lint --target gradwire_proto gradwire_headers gradwire_rpc_headers gradwire_test_headers
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy-22 --quiet -p build/lint
 
 bench: $(PEERS)/client.stamp configure
 	cmake --build $(BUILD) --target gradwire-server gradwire-engine-bench gradwire-wire-bench

@@ -1,13 +1,21 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-function(gradwire_test name)
+# Test bodies are not worth the optimiser's time.
+gradwire_precompiled(gradwire_test_headers <gmock/gmock.h> <gtest/gtest.h> <random>)
+target_compile_options(gradwire_test_headers PUBLIC -O0)
+target_link_libraries(gradwire_test_headers PUBLIC GTest::gmock GTest::gtest_main)
+
+function(gradwire_test_program name)
   cmake_parse_arguments(ARG "" "" "FOLDERS;DEPS" ${ARGN})
   gradwire_sources(sources ${ARG_FOLDERS})
   add_executable(${name} ${sources})
-  target_link_libraries(${name} PRIVATE ${ARG_DEPS} GTest::gmock GTest::gtest_main)
-  # Test bodies are not worth the optimiser's time.
-  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE ${ARG_DEPS} gradwire_test_headers)
+  target_precompile_headers(${name} REUSE_FROM gradwire_test_headers)
+endfunction()
+
+function(gradwire_test name)
+  gradwire_test_program(${name} ${ARGN})
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 

@@ -8,6 +8,7 @@ add_library(gradwire_client STATIC
   src/builder/builder.cc src/builder/control.cc src/builder/graph.cc src/builder/ops.cc
   src/builder/write_onnx.cc
   src/rpc/client.cc src/rpc/codec.cc src/rpc/files.cc src/rpc/transport.cc)
+target_precompile_headers(gradwire_client REUSE_FROM gradwire_rpc_headers)
 add_library(gradwire::client ALIAS gradwire_client)
 target_compile_features(gradwire_client PUBLIC cxx_std_20)
 target_include_directories(gradwire_client PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR})

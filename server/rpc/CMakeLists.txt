@@ -8,6 +8,7 @@ add_custom_target(gradwire_build_info
   BYPRODUCTS ${build_info})
 
 gradwire_library(rpc
+  PRECOMPILED gradwire_rpc_headers
   DEPS gradwire_proto gradwire_scheduling gRPC::grpc++ spdlog::spdlog
   PRIVATE_DEPS absl::synchronization gradwire_onnx gRPC::grpc++_reflection)
 target_sources(gradwire_rpc PRIVATE ${build_info})

@@ -6,6 +6,7 @@ target_compile_definitions(gradwire_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 # Kernels say where they fuse a multiply and an add, so results do not depend on the compiler.
 target_compile_options(gradwire_kernels PRIVATE -ffp-contract=off -fno-math-errno)
+set_property(TARGET gradwire_kernels PROPERTY DISABLE_PRECOMPILE_HEADERS ON)
 if(GRADWIRE_SANITIZE)
   # Checking the address and scope of every temporary vector makes a file take minutes to compile.
   # Loads, stores and arithmetic are still checked.
