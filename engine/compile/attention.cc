@@ -20,7 +20,8 @@ Value Unscaled(Value x, double& scale) {
   const std::optional<double> number = x.operand(side).uniform();
   if (!number || x.operand(1 - side).shape() != x.shape()) return x;
   const double gathered = divides ? scale / *number : scale * *number;
-  if (!std::isnormal(static_cast<float>(gathered))) return x;
+  // Without a larger or smaller factor, the product could leave the range of a float.
+  if (std::isnan(gathered) || std::abs(gathered) < 0x1p-10 || std::abs(gathered) > 0x1p10) return x;
   scale = gathered;
   return x.operand(1 - side);
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/compile/decisions.h"
 #include "engine/compile/layer_passes.h"
 #include "engine/compile/scalar_work.h"
 
@@ -82,7 +83,9 @@ class Fuser {
     for (const ValueId id : LazyOrder(program_)) Add(id);
     MarkResults();
     std::vector<Group> groups;
+    const std::vector<bool> deciding = FindDecidingValues(program_);
     for (Draft& draft : drafts_) {
+      draft.anchor_decides = draft.anchor && deciding[*draft.anchor];
       if (!draft.results.empty()) groups.push_back(std::move(draft));
     }
     return groups;

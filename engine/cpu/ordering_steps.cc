@@ -106,6 +106,43 @@ class ArgSortStep : public Step {
   Location to_;
 };
 
+// Of one list of bools, as NonZero and Compress need. Two passes put them in order.
+class ArgPartitionStep : public Step {
+ public:
+  explicit ArgPartitionStep(const StepSource& source)
+      : Step(source, static_cast<double>(source.operand_type(0).size())),
+        length_(source.operand_type(0).size()),
+        count_(source.anchor().type.size()),
+        descending_(source.anchor().attributes[1] != 0),
+        from_(source.operand(0)),
+        to_(source.result()) {}
+
+  static bool Suits(const StepSource& source) {
+    const TensorType& type = source.operand_type(0);
+    return type.dtype == DType::kBool && type.size() == type.shape[source.anchor().attributes[0]];
+  }
+
+  absl::Status Run(const Frame& frame) const override {
+    const auto* const from = reinterpret_cast<const uint8_t*>(frame.At(from_));
+    auto* const to = reinterpret_cast<int64_t*>(frame.At(to_));
+    int64_t found = 0;
+    for (const bool wanted : {descending_, !descending_}) {
+      for (int64_t i = 0; i < length_ && found < count_; ++i) {
+        to[found] = i;
+        found += static_cast<int64_t>((from[i] != 0) == wanted);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  int64_t length_;
+  int64_t count_;
+  bool descending_;
+  Location from_;
+  Location to_;
+};
+
 // One plane [length, inner] of the result.
 template <typename T>
 void ScatterPlane(const std::byte* from, DimSpan indices, const AxisSplit& split, std::byte* to) {
@@ -130,12 +167,12 @@ class ScatterMaxStep : public Step {
         split_(source.anchor().type.shape, source.anchor().attributes[0]),
         count_(source.operand_type(1).shape.back()),
         row_bytes_(split_.inner * SizeOf(source.anchor().type.dtype)),
-        scatter_(VisitDType(
-            source.anchor().type.dtype,
-            []<typename T>() {
-              return &ScatterPlane<std::conditional_t<IsHalf(DTypeOf<T>()), float, T>>;  // Never a
-                                                                                         // half.
-            })),
+        scatter_(
+            VisitDType(source.anchor().type.dtype,
+                       []<typename T>() {
+                         // Halves have been widened by now.
+                         return &ScatterPlane<std::conditional_t<IsHalf(DTypeOf<T>()), float, T>>;
+                       })),
         from_(source.operand(0)),
         indices_(source.operand(1)),
         to_(source.result()),
@@ -169,8 +206,9 @@ class ScatterMaxStep : public Step {
 }  // namespace
 
 StepPtr MakeOrderingStep(const StepSource& source) {
-  if (source.anchor().op == Op::kArgSort) return std::make_unique<ArgSortStep>(source);
-  return std::make_unique<ScatterMaxStep>(source);
+  if (source.anchor().op == Op::kScatterMax) return std::make_unique<ScatterMaxStep>(source);
+  if (ArgPartitionStep::Suits(source)) return std::make_unique<ArgPartitionStep>(source);
+  return std::make_unique<ArgSortStep>(source);
 }
 
 }  // namespace gradwire::cpu

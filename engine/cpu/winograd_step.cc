@@ -288,6 +288,8 @@ bool Pays(const Problem& p) {
 }  // namespace
 
 StepPtr WithWinograd(const StepSource& source, StepPtr direct) {
+  // Each pixel of a square is rounded in its own way, which would break ties.
+  if (source.group.anchor_decides) return direct;
   if (!HasWinogradForm(source) || !Pays(Problem(source))) return direct;
   return std::make_unique<WinogradStep>(source, Problem(source), std::move(direct));
 }

@@ -46,6 +46,7 @@ class Classifier {
   explicit Classifier(const ModelFile& file)
       : from_pytorch_(IsFromPyTorch(file)),
         from_sklearn_(file.producer == "skl2onnx"),
+        from_tensorflow_(file.producer == "tf2onnx"),
         has_marks_(HasMarks(file)),
         has_signature_(!ModuleTensorsOf(file).empty()),
         from_parameters_(FoldedFromParameters(file)) {
@@ -71,6 +72,8 @@ class Classifier {
     const Use use = entry == uses_.end() ? Use::kOther : entry->second;
     if (use == Use::kWeight) return Role::kTrainable;
     if (from_sklearn_) return IsSklearnParameter(initializer.name) ? Role::kTrainable : untrained;
+    // tf2onnx writes every constant as an initializer, and a layer's weights have an axis.
+    if (from_tensorflow_ && tensor.rank() == 0) return Role::kConstant;
     if (has_marks_ || HasGeneratedName(initializer.name)) return untrained;
     if (use == Use::kFixed || (from_pytorch_ && LooksLikeMask(tensor))) return Role::kFrozen;
     return Role::kTrainable;
@@ -92,6 +95,7 @@ class Classifier {
 
   bool from_pytorch_;
   bool from_sklearn_;
+  bool from_tensorflow_;
   bool has_marks_;
   bool has_signature_;
   absl::flat_hash_set<absl::string_view> from_parameters_;

@@ -20,7 +20,7 @@ class BatchLevel : public Level {
   absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override;
   absl::StatusOr<Repeated> Repeat(const LoopBody& body, int64_t most, VarSpan arguments) override;
   absl::StatusOr<Vars> Checkpoint(const Function& function, VarSpan arguments) override;
-  bool records() const override { return below_.records(); }
+  int tapes() const override { return below_.tapes(); }
 
  private:
   // Between the trips of a loop and the values of the batch, whichever comes first.

@@ -46,7 +46,9 @@ absl::StatusOr<Level::Repeated> EagerLevel::Repeat(const LoopBody& body, int64_t
   }
   // Pausing lets a tape see that it is filling up.
   if (body.ends != LoopBody::Ends::kExactly && row_bytes > 0) {
-    most = std::clamp<int64_t>(context().max_bytes / 16 / row_bytes, 1, most);
+    // Once it is full, a loop runs only enough trips to learn what one costs.
+    const bool is_full = context().live_bytes->load() > context().max_bytes / 2;
+    most = std::clamp<int64_t>(context().max_bytes / (is_full ? 512 : 16) / row_bytes, 1, most);
   }
   GW_RETURN_IF_ERROR(
       context().CheckRoomFor(static_cast<double>(most) * static_cast<double>(row_bytes) +

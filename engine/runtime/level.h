@@ -110,7 +110,8 @@ class Level {
   virtual absl::StatusOr<Vars> Checkpoint(const Function& function, VarSpan arguments) {
     return function(*this, arguments);
   }
-  virtual bool records() const { return false; }
+  // How many such levels a checkpoint reaches.
+  virtual int tapes() const { return 0; }
 
   CallContext& context() const { return context_; }
   // A value of this level, as the level below knows it.

@@ -295,16 +295,18 @@ absl::StatusOr<Vars> RunLoop(Level& level, const Loop& loop, VarSpan inputs) {
 
   Stretch stretch(level, loop, 0, *limit, state);
   const int64_t bytes_before = context.live_bytes->load();
+  // Each tape records the backward passes of those above it, so each halves the room.
+  const int tapes = level.tapes();
+  const int64_t room = context.max_bytes >> std::min(tapes, 6);
   const auto tape_is_full = [&] {
-    return level.records() && stretch.trips() > 0 &&
-           context.live_bytes->load() > context.max_bytes / 2;
+    return tapes > 0 && stretch.trips() > 0 && context.live_bytes->load() > room;
   };
   while (!stretch.done() && !tape_is_full()) GW_RETURN_IF_ERROR(stretch.Advance());
   if (!stretch.done()) {
-    // The backward pass tapes one checkpoint at a time, in an eighth of the memory.
+    // The backward pass tapes one checkpoint at a time, in a quarter of that room.
     const int64_t bytes_per_trip =
         std::max<int64_t>((context.live_bytes->load() - bytes_before) / stretch.trips(), 1);
-    const int64_t trips = std::max<int64_t>(context.max_bytes / 8 / bytes_per_trip, 1);
+    const int64_t trips = std::max<int64_t>(room / 4 / bytes_per_trip, 1);
     while (!stretch.done()) GW_RETURN_IF_ERROR(stretch.AdvanceAsCheckpoint(trips));
   }
   return stretch.TakeResults();

@@ -25,7 +25,7 @@ class Tape : public Level {
   absl::StatusOr<Vars> Run(const ProgramPtr& program, VarSpan arguments) override;
   absl::StatusOr<Repeated> Repeat(const LoopBody& body, int64_t most, VarSpan arguments) override;
   absl::StatusOr<Vars> Checkpoint(const Function& function, VarSpan arguments) override;
-  bool records() const override { return true; }
+  int tapes() const override { return 1 + below_.tapes(); }
 
   enum class After : uint8_t {
     kKeep,     // Backward may be called again.

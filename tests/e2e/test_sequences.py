@@ -9,6 +9,12 @@ X = normal(5, 2)
 INTEGERS = {"zero": 0, "one": 1, "two": 2, "last": -1, "sizes": [1, 4], "yes": True}
 
 
+def test_a_position_of_one_element_is_a_scalar(client, put):
+    body = "j = Unsqueeze(i, axes) e = SequenceAt(rows, j) t = SequenceInsert(s, e)"
+    nodes = f"axes = Constant<value_ints = [0]>() rows = SequenceConstruct(x, x) {loop(body)}"
+    assert_close(client.evaluate(put(with_sequences(nodes)), {"x": X, "n": 2})["y"], np.tile(X, 3))
+
+
 def with_sequences(nodes):
     return typed(f"(T[N, 2] x, int64 n) => (T[] y) {{ {nodes} }}", **INTEGERS)
 

@@ -57,6 +57,37 @@ TEST(LoopTest, CheckpointsChangeNoDerivative) {
   }
 }
 
+TEST(LoopTest, CheckpointsLeaveRoomForThreeTapes) {
+  const Model model = ModelOf(kRecurrence);
+  const auto inputs = RecurrenceInputs(128, 5000);
+  const absl::string_view wrt[] = {"rate", "rate", "rate"};
+  const GradientCall call{
+      .inputs = inputs, .wrt = wrt, .kind = Kind::kMixed, .mode = JacobianMode::kReverse};
+  const GradientResult expected = Must(Must(Engine::Create())->Gradient(model, call));
+  const GradientResult actual =
+      Must(Must(Engine::Create({.max_call_bytes = 16 << 20}))->Gradient(model, call));
+  EXPECT_TRUE(Close(actual.gradients[0].tensor, expected.gradients[0].tensor, 1e-10));
+}
+
+TEST(LoopTest, ManyLoopsShareTheRoomForCheckpoints) {
+  std::string nodes;
+  for (int i = 0; i < 16; ++i) {
+    absl::StrAppend(&nodes, "x", i + 1, " = Loop(n, , x", i, ") <body = b (i, go, s) => (go, t)",
+                    "{ u = Mul(s, rate) t = Sin(u) }>\n");
+  }
+  const Model model =
+      ModelOf("g (double[N] x0, double rate, int64 n) => (double[N] x16) {" + nodes + "}");
+  auto inputs = RecurrenceInputs(128, 1000);
+  inputs[0].name = "x0";
+  inputs[1].tensor = F64({}, {1.001});
+  const absl::string_view wrt[] = {"rate"};
+  const GradientCall call{.inputs = inputs, .wrt = wrt};
+  const GradientResult expected = Must(Must(Engine::Create())->Gradient(model, call));
+  const GradientResult actual =
+      Must(Must(Engine::Create({.max_call_bytes = 16 << 20}))->Gradient(model, call));
+  EXPECT_TRUE(Close(actual.gradients[0].tensor, expected.gradients[0].tensor, 1e-10));
+}
+
 TEST(LoopTest, AnEndlessOneMeetsTheLimitOrItsCancellation) {
   const Model model = ModelOf(kRecurrence);
   const auto inputs = RecurrenceInputs(1, 1e9);

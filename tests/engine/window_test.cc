@@ -200,6 +200,33 @@ TEST(WindowTest, AnInfinityReachesOnlyTheWindowsOverIt) {
   EXPECT_EQ(std::ranges::count(y, 0), std::ssize(y) - reached);
 }
 
+TEST(WindowTest, AFlatBackgroundKeepsItsTiesAndZeros) {
+  std::mt19937 random(7);
+  const WindowAxis same{.size = 3, .pad_before = 1, .pad_after = 1};
+  const WindowAxis halving{.size = 2, .stride = 2};
+  const Dims shape = {1, 16, 16, 16};
+  const Numbers w = ToNumbers(RandomTensor(random, {DType::kFloat32, {16, 16, 3, 3}}));
+  for (const bool pools : {false, true}) {
+    Numbers x(Product(shape), pools ? 0.5 : 0);
+    x[5 * 16 + 5] = 0.7F;
+    const auto gradient_in = [&](DType dtype) {
+      const Tensors inputs = {MakeTensor(dtype, shape, x), MakeTensor(dtype, {16, 16, 3, 3}, w)};
+      const auto total = [&](const Values& in) {
+        Value y = Convolution(in[0], in[1], {.axes = {same, same}});
+        y = pools ? MaxPool(y, {.axes = {halving, halving}}) : Apply(Op::kRelu, {y});
+        return Values{Sum(y, AllAxes(y))};
+      };
+      const ProgramPtr forward = Trace(total, inputs);
+      const auto backward = [&](const Values& in) {
+        const Value one = Full(in[0].builder(), {dtype, {1, 1, 1, 1}}, 1);
+        return Vjp(in[0].builder(), *forward, in, {0}, {one});
+      };
+      return ToNumbers(Compute(backward, inputs));
+    };
+    EXPECT_TRUE(Close(gradient_in(DType::kFloat32), gradient_in(DType::kFloat64), 1e-4));
+  }
+}
+
 TEST_P(WindowKernelTest, MaxPoolsTakeTheFirstMaximumOrNaN) {
   std::mt19937 random(3);
   for (Case c : Cases()) {

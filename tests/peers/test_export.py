@@ -44,6 +44,15 @@ def test_derivatives(client, path, name):
         assert_agrees(path, inputs, expected)
 
 
+def test_a_loop_whose_body_declares_no_types(client, path):
+    text = """<ir_version: 8, opset_import: ["" : 21]> g (float[2] x, int64 n) => (float[2] y) {
+        y = Loop(n, , x) <body = b (trip, go, c) => (go, next) { next = Mul(c, x) }> }"""
+    client.put("m", text)
+    client.export("m", path)
+    inputs = {"x": np.array([2, 3], "f"), "n": np.array(2)}
+    assert_agrees(path, inputs, {"y": np.array([8, 27], "f")})
+
+
 def transformer():
     """Fresh, so that the exporters merge its equal scales and biases."""
     layer = torch.nn.TransformerEncoderLayer(8, 2, 16, 0, "gelu", batch_first=True)

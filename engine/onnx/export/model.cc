@@ -104,6 +104,24 @@ class WeightWriter {
   absl::flat_hash_map<std::string, size_t> unwritten_;  // Positions of weights, by name.
 };
 
+// Other runtimes need the types of a trip's number and condition.
+void TypeLoopInputs(onnx::ModelProto& model) {
+  std::vector<onnx::NodeProto*> nodes;
+  Collect(model, nodes);
+  for (onnx::NodeProto* node : nodes) {
+    if (node->op_type() != "Loop") continue;
+    for (onnx::AttributeProto& body : *node->mutable_attribute()) {
+      for (int i = 0; i < std::min(body.g().input_size(), 2); ++i) {
+        onnx::ValueInfoProto& input = *body.mutable_g()->mutable_input(i);
+        if (input.type().has_tensor_type()) continue;
+        auto& type = *input.mutable_type()->mutable_tensor_type();
+        type.set_elem_type(i == 0 ? onnx::TensorProto::INT64 : onnx::TensorProto::BOOL);
+        type.mutable_shape();
+      }
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<OnnxFiles> ExportModel(const ModelSource& source, const Model& model,
@@ -115,6 +133,7 @@ absl::StatusOr<OnnxFiles> ExportModel(const ModelSource& source, const Model& mo
   outline.set_ir_version(std::max(outline.ir_version(), kMinIrVersion));
   GW_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
                       WeightWriter(source, model).WriteInto(*outline.mutable_graph()));
+  TypeLoopInputs(outline);
   GW_RETURN_IF_ERROR(AddFunctionBodies(outline));
   return ToFiles(std::move(outline), tensors, options);
 }

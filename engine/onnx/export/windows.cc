@@ -1,10 +1,170 @@
+// Convolution and pooling in ONNX's operators, which take images as [N, C, spatial...].
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
 #include "engine/onnx/export/graph_writer.h"
+#include "engine/program/window.h"
 
 namespace gradwire {
+namespace {
 
-std::string WriteWindow(const Writing& writing) {
-  return writing.graph.Fail(
-      absl::UnimplementedError(absl::StrCat(Name(writing.instruction.op), " cannot be exported")));
+Dims Joined(Dims first, DimSpan rest) {
+  first.insert(first.end(), rest.begin(), rest.end());
+  return first;
 }
+
+Dims Axes(int64_t first, int64_t count) {
+  Dims axes(count);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+// The image that the windows move over.
+const Dims& ShapeOfX(const Writing& w) {
+  return (w.instruction.op == Op::kConvInputAdjoint ? w.instruction : w.operand(0)).type.shape;
+}
+
+// The image with a pixel for each place of the window.
+const Dims& ShapeOfY(const Writing& w) {
+  const Op op = w.instruction.op;
+  if (op == Op::kConvInputAdjoint) return w.operand(0).type.shape;
+  const bool is_second = op == Op::kConvWeightAdjoint || op == Op::kMaxPoolSpread;
+  return (is_second ? w.operand(1) : w.instruction).type.shape;
+}
+
+// Each operator works without padding, on exactly the span that the windows cover.
+class WindowWriter {
+ public:
+  explicit WindowWriter(const Writing& w)
+      : w_(w),
+        graph_(w.graph),
+        window_(Window::Of(w.instruction)),
+        rank_(window_.rank()),
+        batch_(Product(DimSpan(ShapeOfX(w)).first(ShapeOfX(w).size() - rank_ - 1))),
+        channels_(ShapeOfX(w).back()),
+        lengths_(ShapeOfX(w).end() - rank_ - 1, ShapeOfX(w).end() - 1),
+        places_(ShapeOfY(w).end() - rank_ - 1, ShapeOfY(w).end() - 1) {
+    for (int i = 0; i < rank_; ++i) {
+      const WindowAxis& axis = window_.axes[i];
+      sizes_.push_back(axis.size);
+      strides_.push_back(axis.stride);
+      dilations_.push_back(axis.dilation);
+      span_.push_back((places_[i] - 1) * axis.stride + axis.extent());
+    }
+  }
+
+  std::string Write() {
+    switch (w_.instruction.op) {
+      case Op::kConv:
+        return Result(graph_.Add("Conv", {Padded(0, 0), w_.operands[1]}, Grouped(Sliding())));
+      case Op::kConvInputAdjoint:
+        return Unpadded(
+            graph_.Add("ConvTranspose", {Image(0), w_.operands[1]}, Grouped(Sliding())));
+      case Op::kConvWeightAdjoint:
+        return WeightAdjoint();
+      case Op::kMaxPool:
+        return Result(Pooled(1));
+      case Op::kMaxPoolPick:
+        return Result(graph_.Add("Gather", {Flat(Padded(1, 0)), Pooled(2)}));
+      default:
+        return Spread();
+    }
+  }
+
+ private:
+  Attributes Sliding() const {
+    return {{"kernel_shape", sizes_}, {"strides", strides_}, {"dilations", dilations_}};
+  }
+  Attributes Grouped(Attributes attributes) const {
+    attributes["group"] = window_.groups;
+    return attributes;
+  }
+  std::string Scalar(double value) { return graph_.Scalar(w_.instruction.type.dtype, value); }
+  std::string Flat(const std::string& x) { return graph_.Reshape(x, {-1}); }
+  std::string Swapped(const std::string& x) {
+    return graph_.Transpose(x, Joined({1, 0}, Axes(2, rank_)));
+  }
+
+  std::string Image(int operand) {
+    const Dims shape = Joined({batch_}, DimSpan(w_.operand(operand).type.shape).last(rank_ + 1));
+    return graph_.Transpose(graph_.Reshape(w_.operands[operand], shape),
+                            Joined({0, rank_ + 1}, Axes(1, rank_)));
+  }
+  std::string Result(const std::string& image) {
+    return graph_.Reshape(graph_.Transpose(image, Joined(Joined({0}, Axes(2, rank_)), {1})),
+                          w_.instruction.type.shape);
+  }
+
+  // Pads and crops, with `sign` times the window's padding in front.
+  std::string Resized(std::string x, const Dims& from, const Dims& to, int sign, double fill) {
+    Dims pads_before = {0, 0};
+    Dims pads_after = {0, 0};
+    Dims starts;
+    Dims ends;
+    bool crops = false;
+    for (int i = 0; i < rank_; ++i) {
+      const int64_t before = sign * window_.axes[i].pad_before;
+      const int64_t after = to[i] - from[i] - before;
+      pads_before.push_back(std::max<int64_t>(before, 0));
+      pads_after.push_back(std::max<int64_t>(after, 0));
+      starts.push_back(std::max<int64_t>(-before, 0));
+      ends.push_back(starts.back() + to[i]);
+      crops = crops || before < 0 || after < 0;
+    }
+    const Dims pads = Joined(pads_before, pads_after);
+    if (std::ranges::max(pads) > 0) x = graph_.Add("Pad", {x, graph_.Ints(pads), Scalar(fill)});
+    if (!crops) return x;
+    return graph_.Add("Slice",
+                      {x, graph_.Ints(starts), graph_.Ints(ends), graph_.Ints(Axes(2, rank_))});
+  }
+  std::string Padded(int operand, double fill) {
+    return Resized(Image(operand), lengths_, span_, 1, fill);
+  }
+  std::string Unpadded(const std::string& x) { return Result(Resized(x, span_, lengths_, -1, 0)); }
+
+  // The maxima, or with two outputs their flat positions in the padded image.
+  std::string Pooled(int outputs) {
+    return graph_.AddMany("MaxPool", {Padded(0, -HUGE_VAL)}, Sliding(), outputs).back();
+  }
+
+  std::string Spread() {
+    const Dims shape = Joined({batch_, channels_}, span_);
+    const Strings inputs = {graph_.Expand(Scalar(0), {Product(shape)}), Flat(Pooled(2)),
+                            Flat(Image(1))};
+    const Attributes adding = {{"reduction", std::string("add")}};
+    return Unpadded(graph_.Reshape(graph_.Add("ScatterElements", inputs, adding), shape));
+  }
+
+  // y slides over x, with the batch for channels, and with strides and dilations exchanged.
+  std::string WeightAdjoint() {
+    const int64_t groups = window_.groups;
+    const int64_t each = channels_ / groups;
+    const std::string split = graph_.Reshape(Padded(0, 0), {batch_, groups, each, Product(span_)});
+    const std::string x = graph_.Reshape(graph_.Transpose(split, {2, 1, 0, 3}),
+                                         Joined({each, groups * batch_}, span_));
+    const Attributes sliding = {
+        {"kernel_shape", places_}, {"strides", dilations_}, {"dilations", strides_}};
+    return Swapped(graph_.Add("Conv", {x, Swapped(Image(1))}, Grouped(sliding)));
+  }
+
+  const Writing& w_;
+  GraphWriter& graph_;
+  Window window_;
+  int rank_;
+  int64_t batch_;
+  int64_t channels_;
+  Dims lengths_;
+  Dims places_;
+  Dims span_;
+  Dims sizes_;
+  Dims strides_;
+  Dims dilations_;
+};
+
+}  // namespace
+
+std::string WriteWindow(const Writing& writing) { return WindowWriter(writing).Write(); }
 
 }  // namespace gradwire

@@ -37,15 +37,14 @@ Lowering ReadMod(NodeReader& node) {
   return node.Flag("fmod", false) ? Primitive<Op::kRem> : LowerFlooredMod;
 }
 
-// By repeated squaring. Past an exponent of 63 only its parity counts, or else the power overflows.
+// By repeated squaring. Of a negative exponent only the parity counts, which is its lowest bit.
 Value WholePower(Value base, Value exponent) {
-  constexpr int kBits = 6;
-  const Value beyond = Or(Less(exponent, 0.0), Less(63, exponent));
-  const Value bits = Select(beyond, 62 + And(exponent, 1), exponent);
+  const double known = exponent.uniform().value_or(-1);
+  const int bits = known >= 0 && known < 64 ? 6 : 63;
   Value power = ScalarLike(base, 1);
   Value square = base;
-  for (int bit = 0; bit < kBits; ++bit, square = square * square) {
-    power = Select(Equal(And(bits, 1 << bit), 0.0), power, power * square);
+  for (int bit = 0; bit < bits; ++bit, square = square * square) {
+    power = Select(Equal(And(ShiftRight(exponent, bit), 1), 0.0), power, power * square);
   }
   const Value is_fraction = And(Less(exponent, 0.0), Not(Equal(Abs(base), 1)));
   return Select(is_fraction, ScalarLike(base, 0), power);
@@ -88,6 +87,7 @@ Lowering ReadClip(NodeReader& node) {
 
 std::vector<Operator> ArithmeticOperators() {
   constexpr Arity kMany = {1, Arity::kVariadic};
+  constexpr absl::string_view kTies = "With more than two inputs, a tie is shared pair by pair.";
   return {
       {.name = "Abs", .read = Plain<Primitive<Op::kAbs>>},
       {.name = "Add", .read = Plain<Primitive<Op::kAdd>>, .inputs = {2}},
@@ -95,23 +95,25 @@ std::vector<Operator> ArithmeticOperators() {
       {.name = "Clip",
        .read = ReadClip,
        .inputs = {1, 3},
+       .fixed_inputs = {1, 2},
        .note = "The gradient passes at the bounds."},
       {.name = "Div", .read = Plain<Primitive<Op::kDiv>>, .inputs = {2}},
-      {.name = "Erf", .read = Plain<Primitive<Op::kErf>>},
+      {.name = "Erf", .read = Plain<Primitive<Op::kErf>>, .takes = Takes::kFloatsSoFar},
       {.name = "Exp", .read = Plain<Primitive<Op::kExp>>},
       {.name = "Expm1", .read = Plain<Primitive<Op::kExpm1>>},
       {.name = "Floor", .read = Plain<Primitive<Op::kFloor>>},
       {.name = "Log", .read = Plain<Primitive<Op::kLog>>},
       {.name = "Log1p", .read = Plain<Primitive<Op::kLog1p>>},
-      {.name = "Max", .read = Plain<Fold<Op::kMax>>, .inputs = kMany},
+      {.name = "Max", .read = Plain<Fold<Op::kMax>>, .inputs = kMany, .note = kTies},
       {.name = "Mean", .read = Plain<LowerMean>, .inputs = kMany, .takes = Takes::kFloats},
-      {.name = "Min", .read = Plain<Fold<Op::kMin>>, .inputs = kMany},
+      {.name = "Min", .read = Plain<Fold<Op::kMin>>, .inputs = kMany, .note = kTies},
       {.name = "Mod", .read = ReadMod, .inputs = {2}},
       {.name = "Mul", .read = Plain<Primitive<Op::kMul>>, .inputs = {2}},
       {.name = "Neg", .read = Plain<Primitive<Op::kNeg>>},
       {.name = "Pow",
        .read = Plain<LowerPow>,
        .inputs = {2},
+       .fixed_inputs = {1},
        .note = "An integer to a negative power is truncated."},
       {.name = "Reciprocal", .read = Plain<LowerReciprocal>, .takes = Takes::kFloats},
       {.name = "Round", .read = Plain<Primitive<Op::kRound>>},

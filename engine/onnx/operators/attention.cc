@@ -19,7 +19,8 @@ class Attention {
         scale_(node.Optional<float>("scale")),
         softcap_(node.Float("softcap", 0)),
         shown_stage_(node.Int("qk_matmul_output_mode", 0)),
-        in_float64_(ReadFloatType(node, "softmax_precision") == DType::kFloat64) {
+        in_float64_(ReadFloatType(node, "softmax_precision") == DType::kFloat64),
+        shortest_padded_(node.opset() < 24 ? 2 : 0) {
     if (node.Optional<int64_t>("q_num_heads") || node.Optional<int64_t>("kv_num_heads")) {
       query_heads_ = RequiredSize(node, "q_num_heads");
       key_heads_ = RequiredSize(node, "kv_num_heads");
@@ -123,12 +124,13 @@ class Attention {
   }
 
   // A mask that is too short hides the keys past its end.
-  static Value MaskBias(Value mask, DType dtype, const Dims& scores) {
+  Value MaskBias(Value mask, DType dtype, const Dims& scores) const {
     Builder& builder = mask.builder();
     const Value hidden = builder.Scalar(dtype, -kInfinity);
     Value bias = mask.dtype() == DType::kBool ? Select(mask, ScalarLike(hidden, 0), hidden)
                                               : Cast(mask, dtype);
-    if (bias.rank() > 0 && bias.shape().back() < scores.back()) {
+    if (bias.rank() > 0 && bias.shape().back() >= shortest_padded_ &&
+        bias.shape().back() < scores.back()) {
       Dims rest = bias.shape();
       rest.back() = scores.back() - rest.back();
       bias = Concat({bias, BroadcastTo(hidden, rest)}, -1);
@@ -168,6 +170,7 @@ class Attention {
   double softcap_;
   int64_t shown_stage_;
   bool in_float64_;
+  int64_t shortest_padded_;  // Before opset 24, a mask of one column broadcasts.
   int64_t query_heads_ = 0;  // Needed for inputs of rank 3.
   int64_t key_heads_ = 0;
   int64_t left_window_ = -1;  // Unbounded.

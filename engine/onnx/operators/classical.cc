@@ -135,10 +135,10 @@ Lowering ReadScaler(NodeReader& node) {
   const Coefficients offset(node, "offset", 1);
   const Coefficients scale(node, "scale", 2);
   return [=](const NodeInputs& in) {
-    Value x = AsFloat(in[0]);
-    if (const Value list = offset(in)) x = x - PerFeature(list, x, "offset");
-    if (const Value list = scale(in)) x = x * PerFeature(list, x, "scale");
-    return x;
+    Value x = in[0].dtype() == DType::kFloat64 ? in[0] : AsFloat(in[0]);
+    if (const Value list = offset(in)) x = x - PerFeature(Cast(list, x.dtype()), x, "offset");
+    if (const Value list = scale(in)) x = x * PerFeature(Cast(list, x.dtype()), x, "scale");
+    return AsFloat(x);
   };
 }
 

@@ -24,6 +24,9 @@ inline Value InputOr(const NodeInputs& in, size_t position, double fallback) {
   return in.has(position) ? in[position] : ScalarLike(in[0], fallback);
 }
 
+// For a product taken as a tree, whose parts can overflow where a running product would not.
+inline Value WithWidestRange(Value x) { return IsFloat(x.dtype()) ? Cast(x, DType::kFloat64) : x; }
+
 // For each of `rank` axes, whether `axes` names it. Naming one twice fails the builder.
 std::vector<bool> AxisMask(Builder& builder, DimSpan axes, int rank);
 

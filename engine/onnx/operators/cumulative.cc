@@ -64,7 +64,7 @@ Lowering ReadCumulative(NodeReader& node) {
     if (!in.builder.ok() || x.size() == 0) return x;
     if (reverse) x = Reversed(x, axis);
     if (exclusive && in.builder.ok()) x = Delayed(x, axis, kIdentity);
-    x = Accumulate(x, axis, kCombine);
+    x = Cast(Accumulate(kCombine == Multiply ? WithWidestRange(x) : x, axis, kCombine), x.dtype());
     return reverse && in.builder.ok() ? Reversed(x, axis) : x;
   };
 }

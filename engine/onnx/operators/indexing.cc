@@ -41,6 +41,7 @@ Lowering ReadGatherND(NodeReader& node) {
         shape.first(batch) != DimSpan(in[1].shape()).first(batch)) {
       return in.builder.Invalid("the data and the indices do not start with ", batch, " like axes");
     }
+    if (batch == 0 && in[1].shape().back() == 1) return Gather(in[0], Squeeze(in[1], {-1}), 0);
     const Value within = TuplePositions(in[1], shape.subspan(batch));
     if (!in.builder.ok()) return within;
     const int64_t indexed = batch + in[1].shape().back();
@@ -164,11 +165,25 @@ Value GatherElements(Value data, Value indices, int axis) {
     data = Slice(data, other, 0, indices.shape()[other]);
     if (!data.builder().ok()) return data;
   }
+  // A few elements of a large table are a plain gather, whose cotangent stays sparse in a loop.
+  if (indices.size() > 0 && indices.size() < data.size() / 64) {
+    return Gather(Flattened(data), ElementPositions(indices, data.shape(), axis), 0);
+  }
   const int last = data.rank() - 1;
   const Value rows = Transpose(Cast(indices, DType::kInt64), swap);
   return Transpose(data.builder().Emit(Op::kGather, {data.dtype(), rows.shape()},
                                        {Transpose(data, swap), rows}, {last, last}),
                    swap);
+}
+
+Value ElementPositions(Value indices, DimSpan sizes, int axis) {
+  const Dims strides = StridesOf(sizes);
+  Value others = indices.builder().Scalar(DType::kInt64, 0);
+  for (int other = 0; other < std::ssize(sizes); ++other) {
+    if (other != axis)
+      others = others + IndexAlong(indices, other) * static_cast<double>(strides[other]);
+  }
+  return others + CheckedPositions(indices, sizes[axis]) * static_cast<double>(strides[axis]);
 }
 
 Value TuplePositions(Value indices, DimSpan sizes) {

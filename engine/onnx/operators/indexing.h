@@ -22,6 +22,9 @@ inline Value CheckedOffsets(Value indices, int64_t size) {
                           size);
 }
 
+// The row-major position in `sizes` of the element that each of `indices` picks along `axis`. They
+// have that rank, and no other axis of theirs is longer.
+Value ElementPositions(Value indices, DimSpan sizes, int axis);
 // For each tuple along the last axis of `indices`, its row-major position in the first of `sizes`.
 Value TuplePositions(Value indices, DimSpan sizes);
 

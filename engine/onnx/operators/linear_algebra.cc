@@ -107,7 +107,8 @@ Lowering ReadGroupedMatMul(NodeReader& node) {
 Value Determinants(Value matrices, int64_t n) {
   Builder& builder = matrices.builder();
   const int64_t count = matrices.shape()[0];
-  Value product = Full(builder, {matrices.dtype(), {count, 1}}, 1);
+  // The largest pivots come first, and could overflow a narrower type.
+  Value product = Full(builder, {DType::kFloat64, {count, 1}}, 1);
   for (; n > 2 && builder.ok(); --n) {
     const auto at = [&](Value positions) {
       const Value list = Reshape(positions, {count, positions.size() / count});
@@ -126,12 +127,14 @@ Value Determinants(Value matrices, int64_t n) {
     const Value pivot = at(best);
     const Value divisor = Select(Equal(pivot, 0.0), ScalarLike(pivot, 1), pivot);
     const Value rest = at(rows + columns) - at(rows + column) / divisor * at(row * width + columns);
-    product = product * Reshape(Select(Equal(And(row + column, 1), 1), -pivot, pivot), {count, 1});
+    const Value factor = Select(Equal(And(row + column, 1), 1), -pivot, pivot);
+    product = product * Cast(Reshape(factor, {count, 1}), DType::kFloat64);
     matrices = Reshape(rest, {count, (n - 1) * (n - 1)});
   }
   const auto element = [&](int64_t position) { return Slice(matrices, 1, position, 1); };
-  if (n < 2) return n == 0 ? product : matrices;
-  return product * (element(0) * element(3) - element(1) * element(2));
+  if (n < 2) return n == 0 ? Cast(product, matrices.dtype()) : matrices;
+  const Value last = element(0) * element(3) - element(1) * element(2);
+  return Cast(product * Cast(last, DType::kFloat64), matrices.dtype());
 }
 
 Value LowerDet(const NodeInputs& in) {

@@ -4,6 +4,7 @@
 #include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/layer_common.h"
 #include "engine/program/layer.h"
+#include "engine/program/window.h"
 
 namespace gradwire {
 namespace {
@@ -126,14 +127,9 @@ Value SumOfNeighbours(Value x, int64_t before, int64_t after) {
   const int64_t channels = x.shape()[1];
   before = std::min(before, channels - 1);
   after = std::min(after, channels - 1);
-  TensorType type = x.type();
-  type.shape[1] += before + after;
-  const Value padded = x.builder().Emit(Op::kUnslice, std::move(type), {x}, {1, before, 1});
-  Value sum = ScalarLike(x, 0);
-  for (int64_t start = 0; start <= before + after && x.builder().ok(); ++start) {
-    sum = sum + Slice(padded, 1, start, channels);
-  }
-  return sum;
+  const Value lines = Reshape(x, {x.shape()[0], channels, x.size() / x.shape()[0] / channels});
+  const Window window{{{.size = before + after + 1, .pad_before = before, .pad_after = after}}};
+  return Reshape(ChannelsLast(SumPool(ChannelsFirst(lines), window)), x.shape());
 }
 
 Lowering ReadLrn(NodeReader& node) {

@@ -161,8 +161,7 @@ class ImageProduct {
     return Granularity{1}.Spread(parameter, y);
   }
 
-  // A fast convolution may have fractions among its terms.
-  Value operator()(const NodeInputs& in) const { return Round(std::get<Value>(convolve_(in))); }
+  Value operator()(const NodeInputs& in) const { return std::get<Value>(convolve_(in)); }
 
  private:
   Lowering convolve_;

@@ -48,10 +48,11 @@ Value ProductAlong(Value x, int axis) {
 
 Value Prod(Value x, DimSpan axes) {
   const std::vector<bool> reduced = AxisMask(x.builder(), axes, x.rank());
+  Value product = WithWidestRange(x);
   for (int axis = 0; axis < x.rank() && x.builder().ok(); ++axis) {
-    if (reduced[axis]) x = ProductAlong(x, axis);
+    if (reduced[axis]) product = ProductAlong(product, axis);
   }
-  return x;
+  return Cast(product, x.dtype());
 }
 
 Value LogSumExp(Value x, DimSpan axes) {

@@ -1,19 +1,20 @@
 // Pooling over regions of interest. Each region is cut into bins, and each bin is sampled.
 //
 // How many samples a bin takes depends on its region. So one node finds the most that any takes,
-// and a second gives that many to all, of which the spare ones count for nothing.
+// and a scan gives that many to each region in turn, of which the spare ones count for nothing.
 #include <algorithm>
 #include <utility>
 
-#include "engine/onnx/expansion.h"
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/detection.h"
 #include "engine/onnx/operators/interpolation.h"
+#include "engine/onnx/operators/parts.h"
 
 namespace gradwire {
 namespace {
 
-enum Input : uint8_t { kImages, kRegions, kImageOfRegion, kMostSamples };
+// Of the nodes that both operators expand to.
+enum Input : uint8_t { kRegions, kImageOfRegion, kImages, kMostSamples };
 
 // Along one axis. Each broadcasts to [regions, bins down, bins across].
 struct Bins {
@@ -43,15 +44,18 @@ class RegionPool {
     return Concat({most(0), most(1)}, 0);
   }
 
-  Value Pool(const NodeInputs& in) const {
+  // Of one region.
+  Value Pool(const NodeInputs& region) const {
+    NodeInputs in = region;
     Builder& builder = in.builder;
+    in.values[kRegions] = AsMatrix(in[kRegions], 0);
     const Dims most = in.has(kMostSamples) ? KnownList(in, kMostSamples) : Dims(2, fixed_samples_);
     builder.Fail(Within(CheckShape(most), "the samples of a bin"));
     if (!Check(in)) return in[kImages];
     const Value x = Widened(in[kImages]);
     // The Gather reports an image that is not there.
     const Value images = Gather(Iota(builder, x.shape()[0]), ImageOfRegion(in), 0);
-    Taps taps = OneTap(Reshape(images, {in[kRegions].shape()[0], 1, 1}), x.dtype());
+    Taps taps = OneTap(Reshape(images, {1, 1, 1}), x.dtype());
     for (const int axis : {0, 1}) {
       const int64_t length = x.shape()[2 + axis];
       const Value sample = Ramp(builder, x.dtype(), most[axis], 4);
@@ -60,7 +64,7 @@ class RegionPool {
     const Value table = PixelRows(x);
     const Value y =
         averages_ ? Interpolate(table, taps, 0) : LargestTerm(WeightedTerms(table, taps, 0));
-    return Cast(Transpose(y, {0, 3, 1, 2}), in[kImages].dtype());
+    return Cast(Transpose(Squeeze(y, {0}), {2, 0, 1}), in[kImages].dtype());
   }
 
   bool counts_samples() const { return fixed_samples_ == 0; }
@@ -184,26 +188,30 @@ template <typename Pool>
 absl::Status Expand(const OnnxNode& node, UniqueNames& names, std::vector<OnnxNode>& nodes) {
   static const Operator kCount = {.name = "RegionSamples",
                                   .read = Read<Pool, &RegionPool::MostSamples>,
-                                  .inputs = {2},
+                                  .inputs = {1, 3},
                                   .takes = Takes::kFloats,
                                   .fixed_inputs = {kRegions}};
   static const Operator kPool = {.name = "RegionPool",
                                  .read = Read<Pool, &RegionPool::Pool>,
-                                 .inputs = {2, 4},
+                                 .inputs = {1, 4},
                                  .takes = Takes::kFloats,
-                                 .known_inputs = {kMostSamples},
-                                 .fixed_inputs = {kRegions}};
-  OnnxNode pool = node;
-  pool.op = &kPool;
+                                 .known_inputs = {kMostSamples}};
+  GW_RETURN_IF_ERROR(CheckArity("input", node.inputs, node.op->inputs));
+  const std::string& images = node.inputs[0];
+  const std::string& regions = node.inputs[1];
+  Expansion expansion(node, names, nodes);
+  Strings most_samples = {""};
   if (NodeReader reader(node); Pool(reader).counts_samples()) {
-    OnnxNode& count = nodes.emplace_back(node);
-    count.op = &kCount;
-    count.inputs.resize(2);
-    count.outputs = {names.Fresh("region:samples")};
-    pool.inputs.resize(kMostSamples);
-    pool.inputs.push_back(count.outputs[0]);
+    most_samples = expansion.Fresh(1);
+    expansion.Add(kCount, {regions, "", images}, most_samples, node.attributes);
   }
-  nodes.push_back(std::move(pool));
+  const Strings pooled =
+      expansion.Scan({.cell = kPool,
+                      .attributes = node.attributes,
+                      .sequences = {regions, node.inputs.size() > 2 ? node.inputs[2] : ""},
+                      .constants = {images, most_samples[0]},
+                      .stacked = 1});
+  expansion.Add(*FindOperator("", "Identity"), pooled, node.outputs, {});
   return absl::OkStatus();
 }
 

@@ -106,20 +106,15 @@ Lowering ScatterElements(int64_t axis, Reduction reduction) {
       return in.builder.Invalid("indices and updates must have one shape of rank ", data.rank());
     }
     const int position = NormalizeAxis(in.builder, axis, data.rank());
-    const Dims strides = StridesOf(data.shape());
-    Value others = in.builder.Scalar(DType::kInt64, 0);
     for (int other = 0; other < data.rank(); ++other) {
-      if (other == position) continue;
-      if (indices.shape()[other] > data.shape()[other]) {
+      if (other != position && indices.shape()[other] > data.shape()[other]) {
         return in.builder.Invalid(indices.shape()[other], " indices do not fit axis ", other,
                                   ", of size ", data.shape()[other]);
       }
-      others = others + IndexAlong(indices, other) * static_cast<double>(strides[other]);
     }
     if (!in.builder.ok()) return data;
-    const Value along = CheckedPositions(indices, data.shape()[position]);
     return ScatterRows(reduction, data, data.rank(),
-                       others + along * static_cast<double>(strides[position]), in[2]);
+                       ElementPositions(indices, data.shape(), position), in[2]);
   };
 }
 

@@ -127,9 +127,9 @@ Value Stacked(Builder& builder, const Runs& runs, DType dtype = DType::kFloat32)
   if (runs.empty()) return Full(builder, {dtype, {0}}, 0);
   for (const Value run : runs) {
     if (RowType(run.type()) == RowType(runs[0].type())) continue;
-    return builder.Fail(absl::UnimplementedError(absl::StrCat(
-        "a sequence that a loop or branch carries or indexes must have elements of one type, not ",
-        ToString(RowType(runs[0].type())), " and ", ToString(RowType(run.type())))));
+    return builder.Fail(absl::UnimplementedError(
+        absl::StrCat("for this use, a sequence must have elements of one type, not ",
+                     ToString(RowType(runs[0].type())), " and ", ToString(RowType(run.type())))));
   }
   return Concat(runs, 0);
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/container/node_hash_map.h"
+#include "engine/onnx/operators/common.h"
 #include "engine/onnx/rewrites/rewrites.h"
 #include "engine/onnx/walk.h"
 
@@ -13,6 +14,10 @@ namespace gradwire {
 namespace {
 
 using Nodes = std::vector<OnnxNode>;
+
+// Other runtimes take a position of shape [1] too.
+Value RowAt(const NodeInputs& in) { return Gather(in[0], Reshape(in[1], {}), 0); }
+const Operator kRowAt = {.name = "SequenceAt", .read = Plain<RowAt>, .inputs = {2}};
 
 struct Part {
   std::string tensor;
@@ -103,7 +108,7 @@ class SequenceRewriter {
       return sequence.parts[0].tensor;
     }
     if (!sequence.stack.empty()) return sequence.stack;
-    sequence.stack = names_.Fresh("sequence:rows");
+    sequence.stack = names_.Fresh("sequence elements");
     const OnnxNode node{
         .label = label, .outputs = {sequence.stack}, .attributes = {{"dtype", sequence.dtype}}};
     GW_RETURN_IF_ERROR(Read(SequenceReader::kStack, sequence, "", node, *sequence.home));
@@ -251,7 +256,7 @@ class SequenceRewriter {
     }
     // Unlike that, a gather needs no new program for each position.
     GW_ASSIGN_OR_RETURN(node.inputs[0], StackOf(*sequence, node.label));
-    node.op = FindOperator("", "Gather");
+    node.op = &kRowAt;
     nodes.push_back(std::move(node));
     return absl::OkStatus();
   }
