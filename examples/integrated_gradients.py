@@ -66,7 +66,7 @@ def attribute(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sentence", nargs="?", default=SENTENCE)
-    parser.add_argument("--steps", type=int, default=64, help="points on the line (64)")
+    parser.add_argument("--steps", type=int, default=128, help="points on the line (128)")
     parser.add_argument("--server-binary", default="build/bin/gradwire-server")
     args = parser.parse_args()
 

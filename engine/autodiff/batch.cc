@@ -59,10 +59,21 @@ class Batcher {
     return Reshape(values_[id], shape);
   }
 
+  // For a primitive that takes batched operands alone, and so only has its axes one further on.
+  static Dims WithAxesMoved(Op op, Dims attributes) {
+    if (op == Op::kTranspose || op == Op::kGather || op == Op::kScatterAdd) {
+      for (int64_t& axis : attributes) ++axis;
+      if (op == Op::kTranspose) attributes.insert(attributes.begin(), 0);
+    } else if (!attributes.empty()) {
+      ++attributes[0];
+    }
+    return attributes;
+  }
+
   Value Rule(const Instruction& instruction) {
     const Op op = instruction.op;
     const TensorType type = Grown(instruction.type);
-    Dims attributes = instruction.attributes;
+    const Dims& attributes = instruction.attributes;
     const auto& ids = instruction.operands;
     if (const FamilyRules* rules = FamilyRulesOf(op)) {
       absl::InlinedVector<bool, 4> batched;
@@ -84,14 +95,7 @@ class Batcher {
     }
     for (const ValueId id : ids) operands.push_back(Whole(id));
     if (op == Op::kOverride) return BatchedOverride(instruction.rule, operands);
-    // What is left takes batched operands alone, and only its axes move.
-    if (op == Op::kTranspose || op == Op::kGather || op == Op::kScatterAdd) {
-      for (int64_t& axis : attributes) ++axis;
-      if (op == Op::kTranspose) attributes.insert(attributes.begin(), 0);
-    } else if (!attributes.empty()) {
-      ++attributes[0];
-    }
-    return builder_.Emit(op, type, operands, std::move(attributes));
+    return builder_.Emit(op, type, operands, WithAxesMoved(op, attributes));
   }
 
   // The batch axis of the indices lands at `axis`, and moves to the front.

@@ -124,6 +124,7 @@ class Chain::Assembler {
       rest.remove_prefix(call.results.size());
     }
     std::vector<uint16_t> totals;
+    totals.reserve(source_.group.sums.size());
     for (const ValueId id : source_.group.sums) totals.push_back(AddSum(source_.program[id]));
     ChooseView();
     ChooseFold();

@@ -28,7 +28,7 @@ class Copy {
     const size_t row_axis = shape.size() - 2;
     const size_t dense_axis = std::ranges::find(strides_[0], 1) - strides_[0].begin();
     if (dense_axis < row_axis) {
-      for (Dims* dims : {&shape, &strides_[0], &strides_[1]})
+      for (Dims* dims : {&shape, &strides_.front(), &strides_.back()})
         std::swap((*dims)[dense_axis], (*dims)[row_axis]);
     }
     plane_shape_.assign(shape.begin(), shape.end() - 2);

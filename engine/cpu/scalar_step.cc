@@ -21,6 +21,7 @@ class ScalarStep : public Step {
 StepPtr MakeScalarStep(const StepSource& source) {
   const std::vector<Location>& locations = source.memory.locations;
   std::vector<ScalarResult> results;
+  results.reserve(source.group.results.size());
   for (const ValueId id : source.group.results) results.push_back({id, locations[id]});
   return std::make_unique<ScalarStep>(
       source, Scalarize(source.program, source.group.chain, locations, results));

@@ -9,8 +9,8 @@ namespace {
 
 double Nanoseconds(const TensorType& logits) {
   constexpr int64_t kBytesPerRow = 128;  // What a row's two reductions cost, as that much more row.
-  return static_cast<double>(logits.bytes() + logits.size() / logits.shape.back() * kBytesPerRow) /
-         8;
+  const int64_t rows = logits.size() / logits.shape.back();
+  return static_cast<double>(logits.bytes() + rows * kBytesPerRow) / 8;
 }
 
 class SoftmaxStep : public Step {

@@ -18,7 +18,7 @@ absl::StatusOr<std::shared_ptr<const Graph>> Graph::Create(GraphDefinition defin
 }
 
 absl::StatusOr<std::shared_ptr<const Graph>> Graph::CreateUntried(GraphDefinition definition) {
-  const std::shared_ptr<Graph> graph(new Graph(std::move(definition)));
+  std::shared_ptr<Graph> graph(new Graph(std::move(definition)));
   for (const NamedTensor& constant : graph->constants()) constant.tensor.buffer().Seal();
   GW_RETURN_IF_ERROR(graph->IndexTensors());
   GW_RETURN_IF_ERROR(graph->CheckReferences());

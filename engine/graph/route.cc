@@ -70,6 +70,7 @@ class Router {
 
   std::vector<TensorId> IdsOf(const std::vector<std::string>& names) const {
     std::vector<TensorId> ids;
+    ids.reserve(names.size());
     for (const std::string& name : names) ids.push_back(graph_.Find(name));
     return ids;
   }

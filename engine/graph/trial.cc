@@ -70,7 +70,7 @@ absl::Status TrySpecializing(const Graph& graph) {
   const Route route = FindRoute(graph, graph.OutputIds());
   const Segment& first = route.segments.front();
   if (first.is_control || !first.known.empty()) return absl::OkStatus();
-  const absl::Status status = TryAt(graph, first, {2, 0});
+  absl::Status status = TryAt(graph, first, {2, 0});
   if (status.ok()) return status;
   // All 1, all prime, all with many divisors, then rising and falling from axis to axis.
   for (const StandIns& sizes : {StandIns(1, 0), StandIns(1009, 0), StandIns(960, 0),

@@ -143,7 +143,7 @@ class Assembler {
   }
 
   // Each graph takes as further inputs what any of them captures, and so does the node.
-  absl::StatusOr<std::vector<Subgraph>> Close(std::vector<GraphDefinition*> graphs,
+  absl::StatusOr<std::vector<Subgraph>> Close(const std::vector<GraphDefinition*>& graphs,
                                               Strings& node_inputs) {
     Strings captured;
     absl::flat_hash_set<std::string> seen;
@@ -213,7 +213,7 @@ class Assembler {
 
   absl::StatusOr<Nested<Node>> MakeGradient(const OnnxNode& source) {
     NodeReader reader(source);
-    Strings variables = reader.Required<Strings>("xs");
+    auto variables = reader.Required<Strings>("xs");
     const int wanted = static_cast<int>(variables.size());
     const Strings zs = reader.Optional<Strings>("zs").value_or(Strings());
     variables.insert(variables.end(), zs.begin(), zs.end());
@@ -264,7 +264,7 @@ class Assembler {
         GW_RETURN_IF_ERROR(budget_.Spend(ExpansionBudget::kNameBytes + name.size()));
         if (name.empty()) continue;
         readers[name].push_back(node);
-        pending.push_back(name);
+        pending.emplace_back(name);
       }
     }
     std::vector<const OnnxNode*> between;

@@ -36,8 +36,8 @@ Value Placeholder(Value x) { return x.builder().Fail(absl::OkStatus()); }
 Dims Broadcast(Builder& builder, DimSpan a, DimSpan b) {
   if (std::optional<Dims> shape = BroadcastShapes(a, b)) return *shape;
   const auto [in_a, in_b] =
-      std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend(),
-                    [](int64_t x, int64_t y) { return x == y || x == 1 || y == 1; });
+      std::ranges::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend(),
+                            [](int64_t x, int64_t y) { return x == y || x == 1 || y == 1; });
   builder.Invalid("sizes ", *in_a, " and ", *in_b, " do not broadcast together");
   return {};
 }

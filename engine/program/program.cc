@@ -34,6 +34,7 @@ ValueId Routine::ValueOf(size_t result) const {
 
 std::vector<TensorType> Routine::ResultTypes() const {
   std::vector<TensorType> types;
+  types.reserve(results.size());
   for (size_t i = 0; i < results.size(); ++i) types.push_back((*program)[ValueOf(i)].type);
   return types;
 }

@@ -61,13 +61,34 @@ Value SquaredRoot(Value x) {
   return WithDerivativeOf(Select(Less(x, 0), nan, x), x);
 }
 
+// The one factor, if the other is 1.
+Value OtherThanOne(Value a, Value b) {
+  if (a.uniform() == 1) return b;
+  return b.uniform() == 1 ? a : Value();
+}
+
+Value SimplifyProduct(Value a, Value b) {
+  if (a == b && a.op() == Op::kSqrt) return SquaredRoot(a.operand(0));
+  if (a == b && a.op() == Op::kReshape && a.operand(0).op() == Op::kSqrt) {
+    return Reshape(SquaredRoot(a.operand(0).operand(0)), a.shape());
+  }
+  if (const Value activation = MatchActivation(a, b)) return activation;
+  if (const Value normalized = MatchNormalization(Op::kMul, a, b)) return normalized;
+  return OtherThanOne(a, b);
+}
+
+Values WithoutBroadcasts(ValueSpan operands) {
+  Values sources(operands.begin(), operands.end());
+  for (Value& source : sources) source = IsBroadcast(source) ? source.operand(0) : source;
+  return sources;
+}
+
 // The result may lack axes that it has to be broadcast along.
 Value SimplifyElementwise(Op op, DType dtype, ValueSpan operands) {
   const Value a = operands.front();
   const Value b = operands.back();
   if (std::ranges::any_of(operands, IsBroadcast)) {
-    Values sources(operands.begin(), operands.end());
-    for (Value& source : sources) source = IsBroadcast(source) ? source.operand(0) : source;
+    const Values sources = WithoutBroadcasts(operands);
     return op == Op::kCast ? Cast(sources[0], dtype) : Apply(op, sources);
   }
   // float16 arithmetic is carried out in float32, with a range that its constants lack.
@@ -85,17 +106,9 @@ Value SimplifyElementwise(Op op, DType dtype, ValueSpan operands) {
     case Op::kSub:
       return b.uniform() == 0 ? a : Value();
     case Op::kMul:
-      if (a == b && a.op() == Op::kSqrt) return SquaredRoot(a.operand(0));
-      if (a == b && a.op() == Op::kReshape && a.operand(0).op() == Op::kSqrt) {
-        return Reshape(SquaredRoot(a.operand(0).operand(0)), a.shape());
-      }
-      if (const Value activation = MatchActivation(a, b)) return activation;
-      if (const Value normalized = MatchNormalization(op, a, b)) return normalized;
-      [[fallthrough]];
+      return SimplifyProduct(a, b);
     case Op::kZeroMul:
-      if (op == Op::kZeroMul && (a.uniform() == 0 || b.uniform() == 0)) return ScalarLike(a, 0);
-      if (a.uniform() == 1) return b;
-      return b.uniform() == 1 ? a : Value();
+      return a.uniform() == 0 || b.uniform() == 0 ? ScalarLike(a, 0) : OtherThanOne(a, b);
     case Op::kDiv:
       return b.uniform() == 1 ? a : MatchNormalization(op, a, b);
     case Op::kPow:

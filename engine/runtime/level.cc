@@ -46,6 +46,7 @@ absl::Status CallContext::CheckProgramFits(int64_t bytes) const {
 
 const Var& Level::Unwrap(const Var& value) const {
   const Var::Tracer* tracer = value.TracerOf(*this);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): either lasts as long as `value`.
   return tracer != nullptr ? tracer->inner : value;
 }
 

@@ -103,7 +103,7 @@ absl::StatusOr<TrainStep> Prepare(Runtime& runtime, const StepSpec& spec,
                                   const std::stop_token& stop) {
   const Graph& graph = *spec.graph;
   const bool has_target = spec.loss.kind != Loss::Kind::kTensor;
-  const auto target = std::ranges::find(batch, spec.loss.target, &NamedTensor::name);
+  const auto* const target = std::ranges::find(batch, spec.loss.target, &NamedTensor::name);
   if (has_target && target == batch.end()) {
     return InvalidArgument("the loss's target '", spec.loss.target,
                            "' is missing from the data, which holds ", ListNames(batch));

@@ -83,6 +83,7 @@ std::vector<Registry::Entry> Registry::List() const {
   std::vector<Entry> entries;
   // A graph leaves the map before it loses its versions, so each one here has a latest.
   const std::shared_lock lock(graphs_mutex_);
+  entries.reserve(graphs_.size());
   for (const auto& [name, graph] : graphs_) {
     entries.push_back({name, *graph->Pin(ServedGraph::kLatest)});
   }

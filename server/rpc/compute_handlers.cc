@@ -22,7 +22,8 @@ absl::Status AddTensors(const Call& call, int field, absl::Span<const NamedTenso
   const int64_t max_bytes = call.backend().limits.max_message_bytes;
   int64_t numbers = 0;
   for (const NamedTensor& tensor : tensors) {
-    if (encoding == v1::NUMBERS && (numbers += tensor.tensor.size()) > kMaxQuickNumbers) {
+    numbers += tensor.tensor.size();
+    if (encoding == v1::NUMBERS && numbers > kMaxQuickNumbers) {
       GW_RETURN_IF_ERROR(call.RequireWorker());
     }
     GW_RETURN_IF_ERROR(response.AddTensor(field, tensor, encoding, max_bytes, call.options().stop));
@@ -75,7 +76,7 @@ std::optional<int64_t> CountGradientElements(const Model& model, const EvaluateC
   int64_t count = 0;
   for (const absl::string_view name : wrt) {
     const Graph::TensorInfo& info = model.graph->tensor(model.graph->Find(name));
-    const auto input = std::ranges::find(evaluate.inputs, name, &NamedTensor::name);
+    const auto* const input = std::ranges::find(evaluate.inputs, name, &NamedTensor::name);
     if (input != evaluate.inputs.end()) {
       count += input->tensor.size();
     } else if (info.kind == Graph::TensorInfo::Kind::kWeight) {

@@ -209,17 +209,11 @@ class Poller::RequestStream final : public WireCall {
  public:
   using WireCall::WireCall;
 
- private:
-  using Handler = decltype(Event::handle);
-
-  ~RequestStream() override = default;
-
+ protected:
   void Open() override {
     stop_ = std::stop_source();  // A cancellation may come between two requests.
     stream_.Read(&incoming_, &read_);
   }
-
-  void OnRead(bool ok) { ok ? Serve() : End(absl::OkStatus()); }
 
   void Respond(const absl::Status& status) override {
     // At shutdown the client has to find another server, so the stream does not go on.
@@ -230,6 +224,13 @@ class Poller::RequestStream final : public WireCall {
     if (!status.ok()) Reply(method().error_response(status));
     stream_.Write(reply_, &written_);
   }
+
+ private:
+  using Handler = decltype(Event::handle);
+
+  ~RequestStream() override = default;
+
+  void OnRead(bool ok) { ok ? Serve() : End(absl::OkStatus()); }
 
   void OnWritten(bool ok) {
     incoming_.Clear();

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx.parser
 import pytest
-from support import assert_close, fails, model, normal, typed
+from support import assert_close, fails, model, normal, onnx_type, typed
 
 
 @pytest.fixture
@@ -11,10 +11,7 @@ def run(client, put):
     """Gives y from some nodes, on inputs of the types of the given arrays."""
 
     def evaluate(nodes, y="float", opset=24, **inputs):
-        declared = ", ".join(
-            f"{ {'float32': 'float', 'float64': 'double'}.get(x.dtype.name, x.dtype.name) }[] {name}"
-            for name, x in inputs.items()
-        )
+        declared = ", ".join(f"{onnx_type(x.dtype.name)}[] {name}" for name, x in inputs.items())
         header = f'<ir_version: 10, opset_import: ["" : {opset}, "ai.onnx.ml" : 3]>'
         parsed = onnx.parser.parse_model(f"{header} g ({declared}) => ({y}[] y) {{ {nodes} }}")
         return client.evaluate(put(parsed), inputs)["y"]

@@ -154,6 +154,19 @@ TEST_P(CpuTest, ExtremesFindANaNAnywhere) {
   }
 }
 
+// One row's softmax, its logarithm, the cross-entropy and the slope of that.
+void AppendSoftmaxFamily(absl::Span<const double> logits, int64_t label, std::vector<Numbers>& to) {
+  long double sum = 0;
+  for (const long double logit : logits) sum += std::exp(logit);
+  for (int64_t j = 0; j < std::ssize(logits); ++j) {
+    const auto log_p = static_cast<double>(logits[j] - std::log(sum));
+    to[0].push_back(std::exp(log_p));
+    to[1].push_back(log_p);
+    if (j == label) to[2].push_back(-log_p);
+    to[3].push_back(std::exp(log_p) - (j == label ? 1 : 0));
+  }
+}
+
 TEST_P(CpuTest, SoftmaxFamily) {
   std::vector<int64_t> widths = {700, 2048, 4500};
   for (int64_t n = 1; n <= 70; ++n) widths.push_back(n);
@@ -166,16 +179,8 @@ TEST_P(CpuTest, SoftmaxFamily) {
       for (int64_t row = 0; row < rows; ++row) {
         const absl::Span<double> logits = absl::MakeSpan(x).subspan(row * classes, classes);
         const int64_t label = row * 7 % classes;
-        if (row == 1 && classes > 1) logits[(label + 1) % classes] = -INFINITY;
-        long double sum = 0;
-        for (const long double logit : logits) sum += std::exp(logit);
-        for (int64_t j = 0; j < classes; ++j) {
-          const auto log_p = static_cast<double>(logits[j] - std::log(sum));
-          expected[0].push_back(std::exp(log_p));
-          expected[1].push_back(log_p);
-          if (j == label) expected[2].push_back(-log_p);
-          expected[3].push_back(std::exp(log_p) - (j == label ? 1 : 0));
-        }
+        if (row == 1 && classes > 1) logits[(label + 1) % classes] = -HUGE_VAL;
+        AppendSoftmaxFamily(logits, label, expected);
         labels.push_back(static_cast<double>(label));
       }
       const Tensors inputs = {MakeTensor(dtype, {rows, classes}, x), I64({rows}, labels)};

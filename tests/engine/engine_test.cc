@@ -118,6 +118,7 @@ TEST_F(EngineTest, ManyThreadsShareOneEngine) {
     expected.push_back(Must(Evaluate(1 + size * 3000))[0].tensor);
   engine_ = Must(Engine::Create({.plan_cache_bytes = 10'000}));
   std::vector<std::jthread> callers;
+  callers.reserve(4);
   for (int caller = 0; caller < 4; ++caller) {
     callers.emplace_back([&, caller] {
       for (int64_t call = caller; call < 24; ++call) {

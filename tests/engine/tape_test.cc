@@ -73,8 +73,8 @@ TEST(TapeTest, GivesAHessianAcrossTwoSegments) {
   const auto check = [&](const Numbers& x, int positives) {
     const Tensor point = F64({3}, x);
     Tensors rows(3);
-    Must(plan->Run({&point, &directions[0], &directions[1], &directions[2]}, absl::MakeSpan(rows),
-                   {}));
+    Must(plan->Run({&point, directions.data(), &directions[1], &directions[2]},
+                   absl::MakeSpan(rows), {}));
     for (int i = 0; i < 3; ++i) EXPECT_TRUE(Close(rows[i], ClosedFormRow(x, positives, i), 1e-14));
   };
   check({0.5, -1.5, 2}, 2);

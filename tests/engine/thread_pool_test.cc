@@ -13,6 +13,7 @@ namespace {
 TEST(ThreadPoolTest, CallersThatShareWorkersEachCoverTheirRangeOnce) {
   const ThreadPool pool(4);
   std::vector<std::jthread> callers;
+  callers.reserve(3);
   for (int caller = 0; caller < 3; ++caller) {
     callers.emplace_back([&] {
       for (int64_t loop = 0; loop < 2000; ++loop) {

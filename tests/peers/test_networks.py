@@ -1,13 +1,11 @@
 """Real networks, exported with open axes and otherwise as they come, agree with PyTorch."""
 
-import functools
-
 import numpy as np
 import onnx
 import pytest
 import torch
 import zoo
-from zoo.parameters import find_sources, fold_batch_norms
+from zoo.parameters import as_exported, find_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -25,17 +23,13 @@ def assert_close(name, actual, expected, tolerance, floor=0):
     assert error <= tolerance * size + floor, f"{name} is off by {error / size:.1e}"
 
 
-@functools.lru_cache(1)
-def folded_module(network):
-    return fold_batch_norms(network.build())
-
-
 class Served:
     """An export as the graph "m", beside its module."""
 
     def __init__(self, client, network, exporter):
         path = network.export(exporter)
-        self.client, self.network, self.module = client, network, folded_module(network)
+        self.client, self.network = client, network
+        self.module = as_exported(network.build(), exporter)
         self.graph = client.put("m", path)
         self.nodes = onnx.load(path, load_external_data=False).graph.node
         self.sources = find_sources(self.module, client.weights("m"))

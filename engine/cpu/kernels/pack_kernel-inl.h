@@ -69,9 +69,10 @@ constexpr ElementwiseKernel PackKernelOf(Many (* /*signature*/)(In...)) {
 
 // In a template of the element type T: the kernel of the function template `name`, which works on
 // `vectors` vectors at a time. More of them hide more latency, until registers run out.
-#define GW_PACK_KERNEL(name, vectors)                     \
-  PackKernelOf<name<Pack<T, vectors>>, name<Pack<T, 1>>>( \
-      name<Pack<T, vectors>>)  // NOLINT(*-macro-*)
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot have them.
+#define GW_PACK_KERNEL(name, vectors) \
+  PackKernelOf<name<Pack<T, vectors>>, name<Pack<T, 1>>>(name<Pack<T, vectors>>)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace gradwire::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,6 +1,7 @@
 #include "engine/cpu/kernels/reduce.h"
 
 #include <algorithm>
+#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/reduce.cc"
@@ -13,7 +14,7 @@ namespace gradwire::cpu::HWY_NAMESPACE {
 namespace {
 
 // Reduces `length` rows into `to`, which is aligned and padded to whole vectors.
-template <typename Reducer, typename T = typename Reducer::T>
+template <typename Reducer, typename T = Reducer::T>
 void ReduceColumns(const T* from, int64_t length, int64_t width, int64_t stride, T* to) {
   const Tag<T> d;
   if (length > 2 * kMaxTermsInTurn) {
@@ -41,7 +42,7 @@ void ReduceColumns(const T* from, int64_t length, int64_t width, int64_t stride,
   if (j < width) reduce(j, [&](const T* at) HWY_ATTR { return LoadFirst(at, width - j); });
 }
 
-template <typename Reducer, typename T = typename Reducer::T>
+template <typename Reducer, typename T = Reducer::T>
 void Reduce(const T* from, int64_t length, int64_t width, int64_t stride, T* to) {
   if (stride == 1) {
     *to = Reducer::Finish(ReduceRow<Reducer>(from, length));
@@ -57,7 +58,7 @@ template <typename T>
 void ArgMax(const T* from, int64_t length, int64_t width, int64_t stride, int64_t* to) {
   T largest[kMaxReduceWidth];
   Reduce<ExtremeOf<T, true>>(from, length, width, stride, largest);
-  const auto matches = [&](T x, int64_t j) { return x == largest[j] || x != x; };
+  const auto matches = [&](T x, int64_t j) { return x == largest[j] || std::isnan(x); };
   if (stride == 1) {
     const Tag<T> d;
     int64_t i = 0;

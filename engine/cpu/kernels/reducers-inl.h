@@ -58,11 +58,11 @@ HWY_INLINE Vector<T> LoadFirstOr(T filler, const T* from, int64_t count) {
 // a range is halved, so that they grow only with its logarithm.
 inline constexpr int64_t kMaxTermsInTurn = 16;
 
-template <typename Reducer, typename T = typename Reducer::T>
+template <typename Reducer, typename T = Reducer::T>
 Vector<T> ReduceLongRow(const T* row, int64_t length);
 
 // Leaves the lanes for Reducer::Finish.
-template <typename Reducer, typename T = typename Reducer::T>
+template <typename Reducer, typename T = Reducer::T>
 HWY_INLINE Vector<T> ReduceRow(const T* row, int64_t length) {
   const Tag<T> d;
   constexpr int64_t kStep = 4 * kLanes<T>;

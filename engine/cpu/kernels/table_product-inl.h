@@ -29,6 +29,7 @@ enum class Reads : uint8_t { kElement, kVector, kLastVector };
 // The sums of kRows rows and kVectors vectors from `column` on. Each adds its terms in order, so a
 // result does not depend on the tile that it falls in.
 template <typename T, Reads kReads, int kRows, int kVectors>
+// NOLINTNEXTLINE(readability-function-cognitive-complexity): its sums must stay in registers.
 HWY_INLINE void MultiplyTile(TableProduct& product, const Offsets* rows, int64_t column) {
   const Tag<T> d;
   constexpr int64_t kBytes = sizeof(T);

@@ -64,7 +64,9 @@ Tensor Lowest(DType dtype) {
 
 std::string WriteSlice(const Writing& w) {
   const Dims& a = w.instruction.attributes;
-  const int64_t axis = a[0], start = a[1], step = a[2];
+  const int64_t axis = a[0];
+  const int64_t start = a[1];
+  const int64_t step = a[2];
   const int64_t last = start + (w.instruction.type.shape[axis] - 1) * step;
   // A negative end would count from the other side.
   const int64_t end = step > 0 ? last + 1 : last - 1 - w.operand(0).type.shape[axis];
@@ -89,7 +91,9 @@ std::string WriteScatterAdd(const Writing& w) {
 std::string WriteUnslice(const Writing& w) {
   const TensorType& type = w.instruction.type;
   const Dims& a = w.instruction.attributes;
-  const int64_t axis = a[0], start = a[1], step = a[2];
+  const int64_t axis = a[0];
+  const int64_t start = a[1];
+  const int64_t step = a[2];
   const int64_t count = w.operand(0).type.shape[axis];
   if (step != 1) {
     return Indexing(w.graph, type, axis, 0, count)

@@ -72,7 +72,7 @@ class WeightWriter {
     const auto is_replaced = [&](const onnx::NodeProto& node) {
       return node.output_size() == 1 && names.contains(node.output(0));
     };
-    nodes.erase(std::remove_if(nodes.begin(), nodes.end(), is_replaced), nodes.end());
+    nodes.erase(std::ranges::remove_if(nodes, is_replaced).begin(), nodes.end());
   }
 
   void Lower(const LiftedAttribute& lifted, onnx::NodeProto& node) {

@@ -58,8 +58,8 @@ absl::StatusOr<Tensor> ExternalData::Reserve(const onnx::TensorProto& proto,
   if (type.bytes() == 0) return Tensor::Allocate(type);
 
   // If tensors could overlap, a small upload could fill any amount of memory.
-  auto before = tensors.lower_bound(place.offset + type.bytes());
-  if (before != tensors.begin() && EndOf(*--before) > place.offset) {
+  const auto before = std::make_reverse_iterator(tensors.lower_bound(place.offset + type.bytes()));
+  if (before != tensors.rend() && EndOf(*before) > place.offset) {
     const auto& [name, other] = before->second;
     if (before->first == place.offset && other.dtype() == type.dtype &&
         other.size() == type.size()) {
@@ -72,7 +72,7 @@ absl::StatusOr<Tensor> ExternalData::Reserve(const onnx::TensorProto& proto,
                                                      upload_.max_external_bytes, " bytes allowed"));
   }
   reserved_bytes_ += type.bytes();
-  GW_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::Allocate(type));
+  GW_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type));
   tensors[place.offset] = {absl::CHexEscape(proto.name()), tensor};
   return tensor;
 }

@@ -105,7 +105,7 @@ absl::StatusOr<Tensor> TensorReader::TakeCoordinates(onnx::TensorProto& proto, i
   if (IsExternal(proto)) {
     return absl::UnimplementedError("the indices of a sparse tensor cannot be external data");
   }
-  GW_ASSIGN_OR_RETURN(const Tensor given, Take(proto));
+  GW_ASSIGN_OR_RETURN(Tensor given, Take(proto));
   const bool flat = given.type() == TensorType{DType::kInt64, {count}};
   if (!flat && given.type() != type) {
     return InvalidArgument("the indices must be int64[", count, "] or ", ToString(type), ", not ",

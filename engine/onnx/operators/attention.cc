@@ -194,6 +194,11 @@ Value Rotate(Value x, int64_t width, bool interleaved, Value cos, Value sin) {
   return Concat({Reshape(turned, shape), Slice(x, 3, width, x.shape()[3] - width)}, 3);
 }
 
+bool RequireCaches(const NodeInputs& in) {
+  return RequireRank(in, 1, "cos_cache", in.has(3) ? 2 : 3) &&
+         RequireRank(in, 3, "position_ids", 2) && RequireShape(in, 2, "sin_cache", in[1].shape());
+}
+
 Lowering ReadRotaryEmbedding(NodeReader& node) {
   const bool interleaved = node.Flag("interleaved", false);
   const int64_t heads = node.Int("num_heads", 0);
@@ -203,11 +208,7 @@ Lowering ReadRotaryEmbedding(NodeReader& node) {
     if (packed && heads < 1) return in.builder.Invalid("an input of rank 3 needs num_heads");
     if (!packed && !RequireRank(in, 0, "X", 4)) return in[0];
     const Value x = packed ? SplitHeads(in[0], heads) : in[0];
-    const int cache_rank = in.has(3) ? 2 : 3;
-    if (!RequireRank(in, 1, "cos_cache", cache_rank) || !RequireRank(in, 3, "position_ids", 2) ||
-        !RequireShape(in, 2, "sin_cache", in[1].shape())) {
-      return x;
-    }
+    if (!RequireCaches(in)) return x;
     const int64_t width = stated_width == 0 ? x.shape()[3] : stated_width;
     if (width > x.shape()[3] || width != 2 * in[1].shape().back()) {
       return in.builder.Invalid("caches of ", in[1].shape().back(), " angles cannot turn ", width,

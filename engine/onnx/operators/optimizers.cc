@@ -21,7 +21,7 @@ struct Step {
 
 // `update` gives the new weight and then the new moments.
 Lowering ForEachWeight(NodeReader& node, int64_t moments,
-                       std::function<Values(const Step&)> update) {
+                       const std::function<Values(const Step&)>& update) {
   const double decay = node.Float("norm_coefficient", 0);
   const int64_t weights = node.output_count() / (1 + moments);
   const int64_t inputs = 2 + weights * (2 + moments);

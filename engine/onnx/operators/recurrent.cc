@@ -72,9 +72,8 @@ Value Part(Value x, int64_t index, int64_t width) { return Slice(x, -1, index * 
 bool CheckInputs(const Layer& layer, const NodeInputs& in) {
   if (!RequireRank(in, kX, "X", 3) || !RequireRank(in, kR, "R", 3)) return false;
   const int64_t hidden = in[kR].shape()[2];
-  if (layer.hidden.value_or(hidden) != hidden) {
-    in.builder.Invalid("attribute 'hidden_size' is ", *layer.hidden, ", but R has ", hidden,
-                       " columns");
+  if (const int64_t stated = layer.hidden.value_or(hidden); stated != hidden) {
+    in.builder.Invalid("attribute 'hidden_size' is ", stated, ", but R has ", hidden, " columns");
   }
   const int64_t directions = layer.directions();
   const int64_t width = layer.gates() * hidden;

@@ -82,16 +82,16 @@ class RegionPool {
     return Ramp(like.builder(), like.dtype(), bins_[axis], 2 - axis);
   }
 
-  virtual Value ImageOfRegion(const NodeInputs& in) const = 0;
-  virtual Bins BinsAlong(const NodeInputs& in, int axis) const = 0;
-  // `sample` counts along an axis in front of those of the bins.
-  virtual Taps TapsOf(const Bins& bins, Value sample, int64_t length) const = 0;
-
   Dims bins_;
   int64_t fixed_samples_ = 0;
   bool averages_ = false;
 
  private:
+  virtual Value ImageOfRegion(const NodeInputs& in) const = 0;
+  virtual Bins BinsAlong(const NodeInputs& in, int axis) const = 0;
+  // `sample` counts along an axis in front of those of the bins.
+  virtual Taps TapsOf(const Bins& bins, Value sample, int64_t length) const = 0;
+
   bool Check(const NodeInputs& in) const {
     if (in[kImages].rank() != 4) in.builder.Invalid("the images must have rank 4");
     if (in[kRegions].rank() != 2 || in[kRegions].shape()[1] != columns_ ||

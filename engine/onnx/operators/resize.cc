@@ -91,6 +91,12 @@ void Resize::KeepAspectRatio(std::vector<AxisChange>& changes) const {
   }
 }
 
+// Rounded as the scale is, so that 10 times 0.7 is 7.
+int64_t ScaledLength(double from, double scale) {
+  const double length = from * scale;
+  return ToLength(length < 0x1p24 ? static_cast<float>(length) : length);
+}
+
 std::vector<AxisChange> Resize::Changes(const NodeInputs& in) const {
   Builder& builder = in.builder;
   const Value x = in[kImage];
@@ -123,9 +129,7 @@ std::vector<AxisChange> Resize::Changes(const NodeInputs& in) const {
       change.to = ToLength(stated);
       change.denominator = std::max(from, 1.0);
     } else if (stated != 1) {
-      // Rounded as the scale is, so that 10 times 0.7 is 7.
-      const double length = from * stated;
-      change.to = ToLength(length < 0x1p24 ? static_cast<float>(length) : length);
+      change.to = ScaledLength(from, stated);
     }
     changes.push_back(change);
   }

@@ -117,6 +117,7 @@ absl::Status RewriteScan(const OnnxNode& scan, UniqueNames& names, std::vector<O
       make(kLength, Strings(first_scanned, scan.inputs.end()), {length}, {{"axes", inputs.axes}}));
 
   std::vector<OnnxNode> elements;
+  elements.reserve(scanned);
   for (int64_t i = 0; i < scanned; ++i) {
     elements.push_back(
         make(kElement, {first_scanned[i], trip}, {body->inputs[carried + i].name}, inputs.At(i)));

@@ -9,7 +9,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.optim.adam import adam
 
-from ...peers.zoo.parameters import Source, find_sources, fold_batch_norms
+from ...peers.zoo.parameters import Source, as_exported, find_sources
 from ..exported import Exported
 from ..models import Arrays, LotkaVolterra, laplacian_in_reverse
 from ..timing import Form, Settings, sampler
@@ -22,7 +22,7 @@ Prepared = tuple[Arrays, Callable[[], object]]
 
 @cache
 def _module(model: Exported) -> tuple[torch.nn.Module, dict[str, Source]]:
-    module = fold_batch_norms(model.network.build())
+    module = as_exported(model.network.build(), "dynamo")
     return module, find_sources(module, model.draw_weights(None))
 
 

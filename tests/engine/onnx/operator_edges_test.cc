@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <numbers>
 
 #include "tests/engine/onnx/harness.h"
 
@@ -84,8 +85,8 @@ TEST(OperatorEdgesTest, TanSinhAndCoshAreAccurateRelativeToTheirValues) {
   constexpr double kUlps = 8;
   for (const auto& [op, expected] : derivatives) {
     const Model model = ImportGraph("g (float x) => (float y) { y = " + op + "(x) }").value();
-    for (const float x :
-         {1e-30F, -1e-6F, 1e-3F, 0.3F, -0.999F, 1.0F, 1.5707964F, 3.1415927F, -20.0F, 88.5F}) {
+    for (const float x : {1e-30F, -1e-6F, 1e-3F, 0.3F, -0.999F, 1.0F, 1.5707964F,
+                          std::numbers::pi_v<float>, -20.0F, 88.5F}) {
       const std::vector<NamedTensor> inputs = {{"x", Tensor::Of<float>({}, {x})}};
       for (size_t order = 0; order < expected.size(); ++order) {
         const std::vector<absl::string_view> wrt(std::max<size_t>(order, 1), "x");

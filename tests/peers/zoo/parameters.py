@@ -20,13 +20,36 @@ def randomised(module: nn.Module) -> nn.Module:
     return module
 
 
-def fold_batch_norms(module: nn.Module) -> nn.Module:
-    """Does in place what the exporters do. A convolution must be declared just before its norm."""
-    for parent in list(module.modules()):
-        for (first, conv), (second, norm) in itertools.pairwise(list(parent.named_children())):
-            if isinstance(conv, nn.Conv2d | nn.Conv3d) and hasattr(norm, "running_mean"):
-                setattr(parent, first, nn.utils.fuse_conv_bn_eval(conv, norm))
-                setattr(parent, second, nn.Identity())
+class _Folded(nn.Module):
+    """Stands for a module that computes one tensor from its parameters alone."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.value = nn.Parameter(module().detach())
+
+    def forward(self) -> torch.Tensor:
+        return self.value
+
+
+def _fold_batch_norms(parent: nn.Module) -> None:
+    """A convolution must be declared just before its norm."""
+    for (first, conv), (second, norm) in itertools.pairwise(list(parent.named_children())):
+        has_statistics = getattr(norm, "running_mean", None) is not None
+        if isinstance(conv, nn.Conv2d | nn.Conv3d) and has_statistics:
+            setattr(parent, first, nn.utils.fuse_conv_bn_eval(conv, norm).requires_grad_())
+            setattr(parent, second, nn.Identity())
+
+
+def as_exported(module: nn.Module, exporter: str) -> nn.Module:
+    """Does in place what the exporter does to the parameters."""
+    for part in list(module.modules()):
+        _fold_batch_norms(part)
+        if isinstance(part, nn.Embedding):
+            part.padding_idx = None  # A Gather has no row that gets no gradient.
+        if hasattr(part, "relative_position_bias"):
+            part.relative_position_bias = _Folded(part.relative_position_bias)
+        if exporter == "dynamo" and nn.utils.parametrize.is_parametrized(part):
+            nn.utils.parametrize.remove_parametrizations(part, "weight")
     return module
 
 

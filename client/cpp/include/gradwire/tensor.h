@@ -1,6 +1,7 @@
 // The tensors that a client sends and receives.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -66,7 +67,7 @@ struct Dimension {
   static constexpr int64_t kOpen = -1;
 
   Dimension() = default;
-  template <typename T, typename = std::enable_if_t<std::is_integral_v<T>>>
+  template <std::integral T>
   Dimension(T size) : size(static_cast<int64_t>(size)) {}
   Dimension(std::string symbol) : symbol(std::move(symbol)) {}
   Dimension(const char* symbol) : symbol(symbol) {}

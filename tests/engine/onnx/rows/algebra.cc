@@ -25,7 +25,7 @@ std::vector<OperatorRow> AlgebraRows() {
     {"CumSum(a, b)", {Ints({2, 3}, {1, 2, 3, 4, 5, 6}), Ints({}, {-2})}, {Ints({2, 3}, {1, 2, 3, 5, 7, 9})}},
     {"CumProd(a, b)", {five, first_axis}, {Floats({2, 0, 0, 0, 0})}},
     {"CumProd<exclusive = 1, reverse = 1>(a, b)", {five, first_axis}, {Floats({0, -1.5, 1.5, 0.5, 1})}},
-    {"LogCumSumExp(a)", {Floats({1, 1, 3})}, {Floats({1, 1 + log(2), log(2 * exp(1) + exp(3))})}},
+    {"LogCumSumExp(a)", {Floats({2, 2, 3})}, {Floats({2, log(2 * exp(2)), log(2 * exp(2) + exp(3))})}},
 
     {"MatMul(a, b)", {Ints({1, 2}, {0x1p31 + 1, -3}), Ints({2}, {0x1p20 + 1, 5})}, {Ints({0x1p51 + 0x1p31 + 0x1p20 - 14})}},
     {"MatMul(a, b)", {Typed(kInt32, {65536, -3}), Typed(kInt32, {65536, 5})}, {{kInt32, {}, {-15}}}},

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "tests/engine/onnx/rows/general.h"
 
@@ -12,7 +13,7 @@ std::vector<OperatorRow> ElementwiseRows() {
   const Literal bits = Typed(kInt8, {12, -1, -128});
   const Literal mask = Typed(kInt8, {10, 5, -1});
   const Literal yes = {kBool, {}, {1}};
-  const double gelu = (1 + std::erf(1 / std::sqrt(2))) / 2;
+  const double gelu = (1 + std::erf(1 / std::numbers::sqrt2)) / 2;
 
   // clang-format off
   return {
