@@ -1,16 +1,21 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(gradwire VERSION 0.1.0 LANGUAGES C CXX)
 
 option(GRADWIRE_BUILD_SERVER "Build the server, and not the engine alone" ON)
 option(GRADWIRE_BUILD_TESTS "Build the tests and benchmarks" ON)
+option(CMAKE_UNITY_BUILD "Compile each folder as one file: quicker cold, slower after an edit" ON)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them: address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Gradwire needs GCC 16 or later, not ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)  # There are none, and a scan would preprocess every file twice.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -22,8 +27,12 @@ if(CCACHE)
 endif()
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -pthread)
+# Debian's Abseil includes <ciso646>, at which the standard library gives a #warning.
+add_compile_options(-Wno-cpp)
 # GCC sees uninitialised reads that are not there in every absl::InlinedVector.
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized;-Wno-uninitialized>")
+# In a unity build it takes a source for a header, and objects to its private types.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(GRADWIRE_SANITIZE)
   add_compile_options(-fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1)
@@ -53,20 +62,24 @@ if(GRADWIRE_BUILD_SERVER)
   gradwire_precompiled(gradwire_rpc_headers <google/protobuf/message.h> <grpcpp/grpcpp.h>)
 endif()
 
-# The sources in the current folder and in the folders named.
-function(gradwire_sources variable)
-  set(patterns . ${ARGN})
-  list(TRANSFORM patterns APPEND /*.cc)
-  file(GLOB found CONFIGURE_DEPENDS ${patterns})
-  set(${variable} ${found} PARENT_SCOPE)
+# Gives a target the sources in the current folder and in the folders named. A unity build joins those
+# of each folder, so their private names must differ.
+function(gradwire_sources target)
+  set_property(TARGET ${target} PROPERTY UNITY_BUILD_MODE GROUP)
+  foreach(folder IN ITEMS . ${ARGN})
+    file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cc)
+    target_sources(${target} PRIVATE ${found})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_property(SOURCE ${found} PROPERTY UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # One library a folder. DEPS may only name folders further down the layout in docs/architecture.md.
 function(gradwire_library name)
   cmake_parse_arguments(ARG "" "PRECOMPILED" "FOLDERS;DEPS;PRIVATE_DEPS"
                         PRECOMPILED gradwire_headers ${ARGN})
-  gradwire_sources(sources ${ARG_FOLDERS})
-  add_library(gradwire_${name} STATIC ${sources})
+  add_library(gradwire_${name} STATIC)
+  gradwire_sources(gradwire_${name} ${ARG_FOLDERS})
   target_include_directories(gradwire_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(gradwire_${name} PUBLIC ${ARG_DEPS} PRIVATE ${ARG_PRIVATE_DEPS})
   target_precompile_headers(gradwire_${name} REUSE_FROM ${ARG_PRECOMPILED})

@@ -48,7 +48,8 @@ lint: $(VENV)/lint.stamp $(VENV)/client.stamp
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
-	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22
+	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \
+	  -DCMAKE_UNITY_BUILD=OFF
 	cmake --build build/lint --target gradwire_proto gradwire_headers gradwire_rpc_headers gradwire_test_headers
 	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy-22 --quiet -p build/lint
 

@@ -5,4 +5,5 @@ find_package(Protobuf REQUIRED)
 add_library(gradwire_proto STATIC gradwire/v1/gradwire.proto grpc/health/v1/health.proto)
 target_include_directories(gradwire_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(gradwire_proto PUBLIC protobuf::libprotobuf)
+set_property(TARGET gradwire_proto PROPERTY UNITY_BUILD OFF)  # The generated files share names.
 protobuf_generate(TARGET gradwire_proto)

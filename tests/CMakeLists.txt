@@ -8,8 +8,8 @@ target_link_libraries(gradwire_test_headers PUBLIC GTest::gmock GTest::gtest_mai
 
 function(gradwire_test_program name)
   cmake_parse_arguments(ARG "" "" "FOLDERS;DEPS" ${ARGN})
-  gradwire_sources(sources ${ARG_FOLDERS})
-  add_executable(${name} ${sources})
+  add_executable(${name})
+  gradwire_sources(${name} ${ARG_FOLDERS})
   target_link_libraries(${name} PRIVATE ${ARG_DEPS} gradwire_test_headers)
   target_precompile_headers(${name} REUSE_FROM gradwire_test_headers)
 endfunction()

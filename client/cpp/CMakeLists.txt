@@ -3,14 +3,11 @@ find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
 
 # Users see include/ alone, which needs nothing but Abseil.
-add_library(gradwire_client STATIC
-  src/tensor.cc
-  src/builder/builder.cc src/builder/control.cc src/builder/graph.cc src/builder/ops.cc
-  src/builder/write_onnx.cc
-  src/rpc/client.cc src/rpc/codec.cc src/rpc/files.cc src/rpc/transport.cc)
+add_library(gradwire_client STATIC)
+gradwire_sources(gradwire_client src src/builder src/rpc)
 target_precompile_headers(gradwire_client REUSE_FROM gradwire_rpc_headers)
 add_library(gradwire::client ALIAS gradwire_client)
-target_compile_features(gradwire_client PUBLIC cxx_std_20)
+target_compile_features(gradwire_client PUBLIC cxx_std_23)
 target_include_directories(gradwire_client PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(gradwire_client
   PUBLIC absl::span absl::statusor absl::strings

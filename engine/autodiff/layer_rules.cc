@@ -21,7 +21,7 @@ Value SecondOrderTangent(const Instruction& instruction, const Duals& operands) 
   return Jvp(builder, **program, {operands.primals, {operands.tangents[0], Value()}}).tangents[0];
 }
 
-Value Tangent(const Instruction& instruction, const Duals& operands, Value /*y*/) {
+Value LayerTangent(const Instruction& instruction, const Duals& operands, Value /*y*/) {
   const Value x = operands.primals[0];
   const Values& t = operands.tangents;
   if (instruction.op == Op::kNormalize) return NormalizeTangent(instruction, x, t[0]);
@@ -29,14 +29,14 @@ Value Tangent(const Instruction& instruction, const Duals& operands, Value /*y*/
                   t[1] ? NormalizeTangent(instruction, x, t[1]) : Value());
 }
 
-Value Cotangent(const Instruction& instruction, ValueSpan in, size_t index,
-                const TensorType& /*type*/, Value ct) {
+Value LayerCotangent(const Instruction& instruction, ValueSpan in, size_t index,
+                     const TensorType& /*type*/, Value ct) {
   if (index == 1) return NormalizeTangent(instruction, in[0], ct);
   return ct.builder().Fail(absl::InternalError("a normalisation is not linear"));
 }
 
-Value Batch(const Instruction& instruction, ValueSpan in, absl::Span<const bool> /*batched*/,
-            int64_t size) {
+Value LayerBatch(const Instruction& instruction, ValueSpan in, absl::Span<const bool> /*batched*/,
+                 int64_t size) {
   TensorType type = instruction.type;
   type.shape.insert(type.shape.begin(), size);
   Values operands;
@@ -47,7 +47,7 @@ Value Batch(const Instruction& instruction, ValueSpan in, absl::Span<const bool>
 }  // namespace
 
 const FamilyRules& LayerRules() {
-  static constexpr FamilyRules kRules{Tangent, Cotangent, Batch};
+  static constexpr FamilyRules kRules{LayerTangent, LayerCotangent, LayerBatch};
   return kRules;
 }
 

@@ -10,7 +10,7 @@ enum class Form : uint8_t { kZero, kFixed, kLinear, kOther };
 
 // Of a sum, or anything else that passes each of these through in part.
 Form OfAll(absl::Span<const Form> terms) {
-  const auto has = [&](Form form) { return std::ranges::count(terms, form) != 0; };
+  const auto has = [&](Form form) { return std::ranges::contains(terms, form); };
   if (has(Form::kOther) || (has(Form::kFixed) && has(Form::kLinear))) return Form::kOther;
   return std::ranges::max(terms);
 }

@@ -47,7 +47,7 @@ absl::StatusOr<Linearization> Linearize(const Program& program, const Positions&
 
   // The inputs and outputs of `forward`, which gains an output for each other residual.
   Values visible = inputs.primals;
-  visible.insert(visible.end(), outputs.primals.begin(), outputs.primals.end());
+  visible.append_range(outputs.primals);
   absl::flat_hash_map<ValueId, int32_t> positions;
   for (int32_t i = 0; i < std::ssize(visible); ++i) positions.try_emplace(visible[i].id(), i);
   const bool repeat = IsCheaperToRepeat(program);

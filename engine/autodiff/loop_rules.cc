@@ -72,8 +72,8 @@ class LoopTransposer {
                                       .reverse = !forward_.reverse}};
     carried_.Append(scanned_);
     carried_.Append(fixed_);
-    next_.insert(next_.end(), rows_.begin(), rows_.end());
-    reached_.insert(reached_.end(), reached_in_rows_.begin(), reached_in_rows_.end());
+    next_.append_range(rows_);
+    reached_.append_range(reached_in_rows_);
     GW_ASSIGN_OR_RETURN(result.body.program, builder_.Extract(carried_.values, next_));
     GW_ASSIGN_OR_RETURN(result.zeros, zeros_builder_.BuildRoutine(zeros_));
     result.arguments = std::move(carried_.arguments);
@@ -215,7 +215,7 @@ absl::StatusOr<LoopLinearization> LinearizeLoop(const LoopBody& body, Positions 
   Builder builder;
   Values visible = InputsOf(*body.program, builder);
   Values outputs = builder.Inline(*result.trip.forward, visible);
-  visible.insert(visible.end(), outputs.begin(), outputs.end());
+  visible.append_range(outputs);
   for (const int32_t position : result.trip.saved) {
     // A carried value lasts only a trip, so it has to be stacked.
     const int32_t index = position < body.input_count() ? position : position - body.input_count();

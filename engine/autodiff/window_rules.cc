@@ -14,7 +14,7 @@ bool IsConvolution(Op op) {
   return op == Op::kConv || op == Op::kConvInputAdjoint || op == Op::kConvWeightAdjoint;
 }
 
-Value Tangent(const Instruction& instruction, const Duals& operands, Value y) {
+Value WindowTangent(const Instruction& instruction, const Duals& operands, Value y) {
   Builder& builder = y.builder();
   const Values& in = operands.primals;
   const Values& t = operands.tangents;
@@ -26,8 +26,8 @@ Value Tangent(const Instruction& instruction, const Duals& operands, Value y) {
                   t[1] ? builder.Replay(instruction, {in[0], t[1]}) : Value());
 }
 
-Value Cotangent(const Instruction& instruction, ValueSpan in, size_t index, const TensorType& type,
-                Value ct) {
+Value WindowCotangent(const Instruction& instruction, ValueSpan in, size_t index,
+                      const TensorType& type, Value ct) {
   const auto emit = [&](Op op, Value a, Value b) {
     return ct.builder().Emit(op, type, {a, b}, instruction.attributes);
   };
@@ -91,8 +91,8 @@ Value AsGroups(const Instruction& instruction, ValueSpan in, int64_t size) {
   return builder.ok() ? SplitChannels(joined, size) : joined;
 }
 
-Value Batch(const Instruction& instruction, ValueSpan in, absl::Span<const bool> batched,
-            int64_t size) {
+Value WindowBatch(const Instruction& instruction, ValueSpan in, absl::Span<const bool> batched,
+                  int64_t size) {
   Builder& builder = in[0].builder();
   const Op op = instruction.op;
   const TensorType type{instruction.type.dtype, Grown(instruction.type.shape, size)};
@@ -110,7 +110,7 @@ Value Batch(const Instruction& instruction, ValueSpan in, absl::Span<const bool>
 }  // namespace
 
 const FamilyRules& WindowRules() {
-  static constexpr FamilyRules kRules{Tangent, Cotangent, Batch};
+  static constexpr FamilyRules kRules{WindowTangent, WindowCotangent, WindowBatch};
   return kRules;
 }
 

@@ -195,7 +195,7 @@ class Fuser {
 std::vector<ValueId> Group::Members() const {
   std::vector<ValueId> members = chain;
   if (anchor) members.insert(members.begin(), *anchor);
-  members.insert(members.end(), sums.begin(), sums.end());
+  members.append_range(sums);
   return members;
 }
 

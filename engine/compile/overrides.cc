@@ -7,7 +7,7 @@
 namespace gradwire {
 
 absl::StatusOr<ProgramPtr> DropOverrides(ProgramPtr program) {
-  if (std::ranges::count(program->instructions, Op::kOverride, &Instruction::op) == 0)
+  if (!std::ranges::contains(program->instructions, Op::kOverride, &Instruction::op))
     return program;
   Builder builder;
   Values values;

@@ -185,7 +185,7 @@ class Chain::Assembler {
         const auto reader = last_reader_.find(operand);
         if ((program[operand].type.dtype == last.type.dtype) == same_dtype &&
             chain_.slots_[slot_of_[operand]].kind != Slot::Kind::kMemory &&
-            reader != last_reader_.end() && std::ranges::count(call.results, reader->second) != 0) {
+            reader != last_reader_.end() && std::ranges::contains(call.results, reader->second)) {
           last_reader_.erase(reader);
           free_registers_.push_back(slot_of_[operand]);
         }

@@ -10,7 +10,7 @@ namespace gradwire::cpu {
 namespace {
 
 constexpr int64_t kPanelBytes = 256;  // The widest tile of sums on any target.
-constexpr int64_t kMaxBlockBytes = int64_t{160} << 10;
+constexpr int64_t kMaxWeightBlockBytes = int64_t{160} << 10;
 
 // One number for two sizes whose product is a size too, and another for every other pair.
 int64_t Paired(int64_t a, int64_t b) {
@@ -37,7 +37,7 @@ WeightBlocks::WeightBlocks(const TensorType& weights, int64_t groups, bool adjoi
   }
   width_ = std::min(kPanelBytes / element_, RoundUp(columns_, kernels_.lanes));
   group_panels_ = CeilDiv(columns_, width_);
-  const int64_t limit = std::max<int64_t>(kMaxBlockBytes / (taps_ * width_ * element_), 1);
+  const int64_t limit = std::max<int64_t>(kMaxWeightBlockBytes / (taps_ * width_ * element_), 1);
   // Whole cache lines of the image, where there is room.
   const int64_t unit = std::min(kCacheLine / element_, limit);
   slab_depth_ = std::min(RoundUp(CeilDiv(depth_, CeilDiv(depth_, limit)), unit), depth_);

@@ -250,7 +250,7 @@ class LoopAssembler {
       Value& value = values_[store.place];
       if (value.source == nullptr || KindOf(*value.source) != Kind::kCarried) continue;
       MoveToSlot(store.place);
-      if (std::ranges::count(held_, &value) == 0) value.copy.reset();
+      if (!std::ranges::contains(held_, &value)) value.copy.reset();
     }
     for (const Transfer& store : code_.stores_) {
       const x86::Xmm copy = Fetch(store.place);

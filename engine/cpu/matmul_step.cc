@@ -146,7 +146,7 @@ class MatMulStep : public Step {
     std::vector<ValueId> seen = source.group.Members();
     for (const ValueId link : source.group.chain) {
       for (const ValueId id : source.program[link].operands) {
-        if (source.program[id].type != type || std::ranges::count(seen, id) != 0) continue;
+        if (source.program[id].type != type || std::ranges::contains(seen, id)) continue;
         seen.push_back(id);
         streams_.push_back(source.memory.locations[id]);
       }

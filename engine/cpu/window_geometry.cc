@@ -12,7 +12,7 @@ std::array<int64_t, kPixelAxes> PixelSizes(DimSpan image, int spatial_axes) {
   sizes.fill(1);
   const size_t batch_axes = image.size() - 1 - spatial_axes;
   sizes[0] = Product(image.first(batch_axes));
-  std::ranges::copy(image.subspan(batch_axes, spatial_axes), sizes.end() - spatial_axes);
+  for (int i = 1; i <= spatial_axes; ++i) sizes[kPixelAxes - i] = image[image.size() - 1 - i];
   return sizes;
 }
 
@@ -81,7 +81,7 @@ WindowGeometry::WindowGeometry(const Window& window, DimSpan x, DimSpan y, bool 
       source_strides_(StridesOf(source_)),
       target_strides_(StridesOf(target_)) {
   std::array<WindowAxis, kPixelAxes> axes;
-  std::ranges::copy(window.axes, axes.end() - window.rank());
+  for (int i = 0; i < window.rank(); ++i) axes[kPixelAxes - window.rank() + i] = window.axes[i];
   Sizes sizes;
   std::ranges::transform(axes, sizes.begin(), &WindowAxis::size);
   window_strides_ = StridesOf(sizes);

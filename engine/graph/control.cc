@@ -107,7 +107,7 @@ Values WithBackward(const Subgraph& backward, ValueSpan inputs, ValueSpan output
       if (!IsFloat(results[i].dtype())) continue;
       GW_ASSIGN_OR_RETURN(ProgramPtr rule, RuleFor(*program, inputs, outputs, i));
       Values operands = {results[i]};
-      operands.insert(operands.end(), inputs.begin(), inputs.end());
+      operands.append_range(inputs);
       results[i] = builder.Override(operands, std::move(rule));
     }
     return absl::OkStatus();

@@ -153,7 +153,7 @@ class Assembler {
         if (seen.insert(name).second) captured.push_back(name);
       }
     }
-    node_inputs.insert(node_inputs.end(), captured.begin(), captured.end());
+    node_inputs.append_range(captured);
     std::vector<Subgraph> closed;
     for (GraphDefinition* graph : graphs) {
       for (const std::string& name : captured) graph->inputs.push_back({name});
@@ -216,12 +216,12 @@ class Assembler {
     auto variables = reader.Required<Strings>("xs");
     const int wanted = static_cast<int>(variables.size());
     const Strings zs = reader.Optional<Strings>("zs").value_or(Strings());
-    variables.insert(variables.end(), zs.begin(), zs.end());
+    variables.append_range(zs);
     const auto y = reader.Required<std::string>("y");
     GW_RETURN_IF_ERROR(reader.Finish());
     GW_RETURN_IF_ERROR(CheckArity("input", source.inputs, {static_cast<int>(variables.size())}));
     GW_RETURN_IF_ERROR(CheckArity("output", source.outputs, {0, wanted}));
-    if (y.empty() || std::ranges::count(variables, "") > 0) {
+    if (y.empty() || std::ranges::contains(variables, "")) {
       return InvalidArgument("'xs', 'zs' and 'y' must each name tensors that are given");
     }
 
@@ -275,7 +275,7 @@ class Assembler {
       for (const OnnxNode* node : next) {
         if (needed.erase(node) == 0) continue;
         between.push_back(node);
-        pending.insert(pending.end(), node->outputs.begin(), node->outputs.end());
+        pending.append_range(node->outputs);
       }
     }
     std::ranges::sort(between, {}, [&](const OnnxNode* node) { return positions_.at(node); });

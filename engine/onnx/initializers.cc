@@ -86,8 +86,8 @@ class Classifier {
   void NoteUses(const OnnxNode& node) {
     for (int position = 0; position < std::ssize(node.inputs); ++position) {
       Use use = Use::kOther;
-      if (std::ranges::count(node.op->fixed_inputs, position) > 0) use = Use::kFixed;
-      if (std::ranges::count(node.op->weight_inputs, position) > 0) use = Use::kWeight;
+      if (std::ranges::contains(node.op->fixed_inputs, position)) use = Use::kFixed;
+      if (std::ranges::contains(node.op->weight_inputs, position)) use = Use::kWeight;
       Use& strongest = uses_[node.inputs[position]];
       strongest = std::max(strongest, use);
     }

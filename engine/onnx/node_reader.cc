@@ -47,7 +47,7 @@ double NodeReader::Float(const std::string& name, float fallback) {
 std::string NodeReader::Choice(const std::string& name,
                                absl::Span<const absl::string_view> choices) {
   std::string choice = Optional<std::string>(name).value_or(std::string(choices.front()));
-  if (std::ranges::find(choices, choice) == choices.end()) {
+  if (!std::ranges::contains(choices, choice)) {
     Invalid("attribute '", name, "' must be '", absl::StrJoin(choices, "' or '"), "', not '",
             absl::CHexEscape(choice), "'");
   }

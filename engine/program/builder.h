@@ -120,6 +120,9 @@ class Builder {
   absl::Status status_;
 };
 
+// What an operation on `x` gives once its builder has failed.
+inline Value Placeholder(Value x) { return x.builder().Fail(absl::OkStatus()); }
+
 inline const Instruction& Value::instruction() const { return builder_->instructions_[id_]; }
 
 }  // namespace gradwire

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "engine/program/layer_op.h"
 #include "engine/program/window_op.h"
@@ -140,7 +141,7 @@ constexpr ElementwiseSignature SignatureOf(Op elementwise_op) {
       GRADWIRE_ELEMENTWISE_OPS(GRADWIRE_SIGNATURE)
 #undef GRADWIRE_SIGNATURE
   };
-  return kSignatures[static_cast<int>(elementwise_op)];
+  return kSignatures[std::to_underlying(elementwise_op)];
 }
 
 }  // namespace gradwire

@@ -31,8 +31,6 @@ bool CheckSameDType(Op op, ValueSpan operands) {
   return first.builder().ok();
 }
 
-Value Placeholder(Value x) { return x.builder().Fail(absl::OkStatus()); }
-
 Dims Broadcast(Builder& builder, DimSpan a, DimSpan b) {
   if (std::optional<Dims> shape = BroadcastShapes(a, b)) return *shape;
   const auto [in_a, in_b] =

@@ -1,6 +1,7 @@
 #include "engine/program/program.h"
 
 #include <atomic>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
@@ -12,7 +13,7 @@ const char* Name(Op op) {
       GRADWIRE_OPS(GRADWIRE_NAME)
 #undef GRADWIRE_NAME
   };
-  return kNames[static_cast<int>(op)];
+  return kNames[std::to_underlying(op)];
 }
 
 int64_t Program::Footprint() const {

@@ -11,8 +11,6 @@ constexpr size_t kAttributesPerAxis = 5;
 
 // As in ops.cc, a check returns false if the builder has failed, for this or an earlier reason.
 
-Value Placeholder(Value x) { return x.builder().Fail(absl::OkStatus()); }
-
 bool CheckImage(Value x, const Window& window) {
   Builder& builder = x.builder();
   if (!IsFloat(x.dtype())) {

@@ -9,11 +9,6 @@
 namespace gradwire {
 namespace {
 
-Dims Joined(Dims first, DimSpan second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 // Rows `0` to `count` of an identity matrix, from column `offset` on, each in the shape of `type`.
 absl::StatusOr<Var> Basis(Level& level, int64_t count, int64_t offset, const TensorType& type) {
   const auto basis = [&](Builder& builder, ValueSpan /*unused*/) {

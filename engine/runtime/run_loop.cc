@@ -81,7 +81,7 @@ class Stretch {
         end_(end),
         arguments_(1),
         scans_(loop.body.graph->outputs().size() - 1 - loop.carried) {
-    arguments_.insert(arguments_.end(), state.begin(), state.end());
+    arguments_.append_range(state);
   }
 
   bool done() const { return stopped_ || next_ >= end_; }
@@ -214,7 +214,7 @@ class Stretch {
 // them.
 absl::StatusOr<std::vector<TensorType>> TripTypes(Level& level, const Loop& loop, VarSpan state) {
   Vars first = {TripNumber(loop, 0)};
-  first.insert(first.end(), state.begin(), state.end());
+  first.append_range(state);
   const auto trip = [&](Level& staging, VarSpan arguments) {
     return RunOneTrip(staging, loop, arguments);
   };
@@ -268,7 +268,7 @@ absl::StatusOr<Vars> ResultsForTypesOnly(Level& level, const Loop& loop,
   if (!limit.ok() && !IsNeedsData(limit.status())) return limit.status();
   GW_ASSIGN_OR_RETURN(Vars arguments, Unknown(level, {TripNumber(loop, 0).type()}));
   GW_ASSIGN_OR_RETURN(const Vars carried, Unknown(level, TypesOf(state.first(loop.carried))));
-  arguments.insert(arguments.end(), carried.begin(), carried.end());
+  arguments.append_range(carried);
   arguments.insert(arguments.end(), state.begin() + loop.carried, state.end());
   GW_ASSIGN_OR_RETURN(const Vars results, RunOneTrip(level, loop, arguments));
   std::vector<TensorType> types = TypesOf(VarSpan(results).subspan(1));

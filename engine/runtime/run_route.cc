@@ -109,7 +109,7 @@ absl::StatusOr<Vars> RunSegments(Level& level, const Graph& graph, const Route& 
 }
 
 // A route as one program, unless the data decides what it does.
-struct Joined {
+struct JoinedRoute {
   std::optional<Routine> routine;
 
   int64_t Footprint() const { return routine ? routine->Footprint() : 0; }
@@ -134,15 +134,15 @@ absl::StatusOr<Vars> RunRoute(Level& level, const Graph& graph, const Route& rou
   const auto run = [&](Level& staging, VarSpan arguments) {
     return RunSegments(staging, graph, route, arguments);
   };
-  const auto join = [&]() -> absl::StatusOr<Joined> {
+  const auto join = [&]() -> absl::StatusOr<JoinedRoute> {
     absl::StatusOr<Routine> routine = StagingLevel::Stage(level.context(), run, TypesOf(sources));
-    if (IsNeedsData(routine.status())) return Joined{};
+    if (IsNeedsData(routine.status())) return JoinedRoute{};
     GW_RETURN_IF_ERROR(routine.status());
-    return Joined{*std::move(routine)};
+    return JoinedRoute{*std::move(routine)};
   };
   CacheKey key("route", route.segments[0].id);
   for (const Var& source : sources) key.Add(source.type());
-  GW_ASSIGN_OR_RETURN(const auto joined, level.Memoize<Joined>(key, join));
+  GW_ASSIGN_OR_RETURN(const auto joined, level.Memoize<JoinedRoute>(key, join));
   return joined->routine ? level.Call(*joined->routine, sources) : run(level, sources);
 }
 

@@ -59,7 +59,7 @@ absl::StatusOr<SteadyLoop> MakeSteadyLoop(const Routine& trip, int32_t carried) 
   const bool conditional = loop.body.ends == LoopBody::Ends::kWhenFalse;
   const std::vector<bool> varies = Dependents(builder, ValueSpan(inputs).subspan(conditional));
   const Values fixed = Frontier(outputs, [&](Value value) { return varies[value.id()]; });
-  inputs.insert(inputs.end(), fixed.begin(), fixed.end());
+  inputs.append_range(fixed);
   GW_ASSIGN_OR_RETURN(loop.start, builder.BuildRoutine(inputs));
   // No trip reads the condition that let it start.
   if (conditional) inputs[0] = builder.Input(inputs[0].type());

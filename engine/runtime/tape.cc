@@ -33,7 +33,7 @@ Values JoinTrips(ValueSpan in, int64_t axis) {
 }
 
 Vars Joined(Vars first, VarSpan second) {
-  first.insert(first.end(), second.begin(), second.end());
+  first.append_range(second);
   return first;
 }
 

@@ -1,4 +1,4 @@
-// bfloat16, which the compiler has no type for: the upper half of a float32.
+// bfloat16, the upper half of a float32. Clang, which lints this, has no std::bfloat16_t.
 #pragma once
 
 #include <bit>

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <optional>
 #include <type_traits>
+#include <utility>
 
 #include "engine/tensor/bfloat16.h"
 
@@ -55,7 +56,7 @@ constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visit) {
     case DType::kBool: return visit.template operator()<bool>();
   }
   // clang-format on
-  __builtin_unreachable();
+  std::unreachable();
 }
 
 template <typename T>
@@ -65,7 +66,7 @@ consteval DType DTypeOf() {
                             kUint8, kUint16, kUint32, kUint64, kBool}) {
     if (VisitDType(dtype, []<typename U>() { return std::is_same_v<T, U>; })) return dtype;
   }
-  __builtin_unreachable();
+  std::unreachable();
 }
 
 constexpr int64_t SizeOf(DType dtype) {

@@ -62,4 +62,10 @@ std::string ToString(const TensorType& type);
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple) * multiple; }
 
+inline Dims Joined(DimSpan first, DimSpan second) {
+  Dims joined(first.begin(), first.end());
+  joined.insert(joined.end(), second.begin(), second.end());
+  return joined;
+}
+
 }  // namespace gradwire

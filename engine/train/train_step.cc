@@ -84,10 +84,10 @@ class StepBody {
       const VarSpan coefficients =
           all_coefficients.subspan(spec_.cohorts[i] * coefficient_count, coefficient_count);
       Vars operands(state.begin(), state.end());
-      operands.insert(operands.end(), coefficients.begin(), coefficients.end());
+      operands.append_range(coefficients);
       operands.push_back(gradients[i]);
       GW_ASSIGN_OR_RETURN(const Vars updated, level.Apply(key, operands, update));
-      results.insert(results.end(), updated.begin(), updated.end());
+      results.append_range(updated);
     }
     return results;
   }

@@ -179,7 +179,7 @@ class Trainer::Run {
     GW_ASSIGN_OR_RETURN(
         initial_state_.emplace_back(),
         Tensor::Borrow(type, (state.precise ? state.precise : weight).bytes(), nullptr));
-    initial_state_.insert(initial_state_.end(), state.moments.begin(), state.moments.end());
+    initial_state_.append_range(state.moments);
     spec_.cohorts.push_back(CohortOf(type.dtype, state.steps));
     return absl::OkStatus();
   }

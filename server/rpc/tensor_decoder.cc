@@ -81,7 +81,7 @@ absl::StatusOr<Dims> InferShape(const TensorSpec& spec, int64_t count) {
 // The shape of a placeholder or a sparse tensor that came without one. No count of numbers helps.
 absl::StatusOr<Dims> DeclaredShape(const TensorSpec& spec) {
   Dims shape = SizesOf(spec);
-  if (std::ranges::count(shape, DimSpec::kAny) == 0) return shape;
+  if (!std::ranges::contains(shape, DimSpec::kAny)) return shape;
   return InvalidArgument("it needs a shape, as ", ToString(spec), " has an open axis");
 }
 

@@ -7,22 +7,22 @@
 namespace gradwire::server {
 namespace {
 
-using Request = v1::PutGraphRequest;
+using PutRequest = v1::PutGraphRequest;
 
 class UploadReader {
  public:
-  UploadReader(Call& call, std::shared_ptr<const Request> first)
+  UploadReader(Call& call, std::shared_ptr<const PutRequest> first)
       : call_(call), graph_(first->graph()), request_(std::move(first)) {}
 
   absl::StatusOr<ImportedModel> Run() {
     std::string model;
-    Request::PieceCase kind = Request::PIECE_NOT_SET;
+    PutRequest::PieceCase kind = PutRequest::PIECE_NOT_SET;
     while (request_ != nullptr && !request_->has_external_data()) {
-      if (kind == Request::PIECE_NOT_SET) kind = request_->piece_case();
-      if (request_->piece_case() != kind && request_->piece_case() != Request::PIECE_NOT_SET) {
+      if (kind == PutRequest::PIECE_NOT_SET) kind = request_->piece_case();
+      if (request_->piece_case() != kind && request_->piece_case() != PutRequest::PIECE_NOT_SET) {
         return InvalidArgument("the model's pieces must be all `onnx` or all `text`");
       }
-      const std::string& piece = kind == Request::kText ? request_->text() : request_->onnx();
+      const std::string& piece = kind == PutRequest::kText ? request_->text() : request_->onnx();
       GW_RETURN_IF_ERROR(Count(piece));
       if (bytes_ > kProtobufMaxBytes) {
         return absl::ResourceExhaustedError(
@@ -33,7 +33,7 @@ class UploadReader {
     }
     if (model.empty()) return InvalidArgument("the model is empty: set `onnx` or `text`");
     return Import({.content = model,
-                   .is_text = kind == Request::kText,
+                   .is_text = kind == PutRequest::kText,
                    .next_piece = [this] { return NextPiece(); },
                    .max_external_bytes = call_.backend().limits.max_model_bytes - bytes_,
                    .stop = call_.options().stop});
@@ -41,7 +41,7 @@ class UploadReader {
 
  private:
   absl::Status Advance() {
-    GW_ASSIGN_OR_RETURN(request_, call_.Read<Request>());
+    GW_ASSIGN_OR_RETURN(request_, call_.Read<PutRequest>());
     if (request_ != nullptr && !request_->graph().empty() && request_->graph() != graph_) {
       return InvalidArgument("a later message names another graph, '", request_->graph(), "'");
     }
@@ -63,21 +63,21 @@ class UploadReader {
     if (!request_->has_external_data()) {
       return InvalidArgument("only `external_data` may come after `external_data`");
     }
-    const Request::DataPiece& piece = request_->external_data();
+    const PutRequest::DataPiece& piece = request_->external_data();
     GW_RETURN_IF_ERROR(Count(piece.data()));
     return DataPiece{piece.location(), piece.data()};
   }
 
   Call& call_;
   const std::string graph_;
-  std::shared_ptr<const Request> request_;  // Null at the end of the stream.
+  std::shared_ptr<const PutRequest> request_;  // Null at the end of the stream.
   int64_t bytes_ = 0;
   bool in_data_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<ImportedModel> ReadUpload(Call& call, std::shared_ptr<const Request> first) {
+absl::StatusOr<ImportedModel> ReadUpload(Call& call, std::shared_ptr<const PutRequest> first) {
   return UploadReader(call, std::move(first)).Run();
 }
 

@@ -62,7 +62,7 @@ absl::StatusOr<Tensor> ReadTensor(const fs::path& path) {
 
 void WriteTensor(const fs::path& path, const Tensor& tensor) {
   std::vector<int64_t> header = {static_cast<int64_t>(tensor.dtype()), tensor.rank()};
-  header.insert(header.end(), tensor.shape().begin(), tensor.shape().end());
+  header.append_range(tensor.shape());
   std::ofstream(path, std::ios::binary)
       << absl::string_view(reinterpret_cast<const char*>(header.data()),
                            header.size() * sizeof(int64_t))

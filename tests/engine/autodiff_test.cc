@@ -47,7 +47,7 @@ Tensors RandomFor(std::mt19937& random, const Program& program,
 }
 
 Tensors Joined(Tensors a, const Tensors& b) {
-  a.insert(a.end(), b.begin(), b.end());
+  a.append_range(b);
   return a;
 }
 

@@ -7,9 +7,9 @@
 namespace gradwire {
 namespace {
 
-using Unary = std::function<Value(Value)>;
+using UnaryFormula = std::function<Value(Value)>;
 
-ProgramPtr TraceUnary(const Unary& function, DType dtype = DType::kFloat32) {
+ProgramPtr TraceUnary(const UnaryFormula& function, DType dtype = DType::kFloat32) {
   return Trace([&](const Values& in) { return Values{function(in[0])}; },
                {Must(Tensor::Zeros({dtype, {2, 3}}))});
 }
@@ -29,7 +29,7 @@ TEST(BuilderTest, MergesEqualInstructionsAndDropsDeadOnes) {
 }
 
 TEST(BuilderTest, KeepsTheFirstError) {
-  const std::vector<std::pair<Unary, const char*>> cases = {
+  const std::vector<std::pair<UnaryFormula, const char*>> cases = {
       {[](Value x) { return x + Transpose(x, {1, 0}); }, "sizes 3 and 2 do not broadcast"},
       {[](Value x) { return x + Cast(x, DType::kInt32); }, "not float32 and int32"},
       {[](Value x) { return Exp(Cast(x, DType::kInt32)); }, "floating-point"},
@@ -55,7 +55,7 @@ TEST(SimplifyTest, FusesSpelledOutActivations) {
   const auto tanh_gate = [](Value x) {
     return 1 + Apply(Op::kTanh, {kGeluTanhScale * (x + kGeluTanhCubic * Pow(x, 3))});
   };
-  const std::vector<std::pair<Unary, Op>> cases = {
+  const std::vector<std::pair<UnaryFormula, Op>> cases = {
       {[](Value x) { return x * Sigmoid(x); }, Op::kSwish},
       {[](Value x) { return Sigmoid(x * 1.702) * x; }, Op::kSwish},
       {[&](Value x) { return (x * erf_gate(x)) * 0.5; }, Op::kGelu},
@@ -84,7 +84,7 @@ TEST(SimplifyTest, FoldsTransposesIntoProducts) {
 }
 
 TEST(SimplifyTest, ReducingNothingGivesTheIdentity) {
-  const auto reduce = [](DType dtype, const Unary& function) {
+  const auto reduce = [](DType dtype, const UnaryFormula& function) {
     return Compute([&](const Values& in) { return Values{function(in[0])}; },
                    {Must(Tensor::Zeros({dtype, {2, 0, 1}}))});
   };

@@ -16,7 +16,7 @@ namespace gradwire {
 namespace {
 
 // A window over channels-last images.
-struct Case {
+struct WindowCase {
   int64_t images;
   Dims lengths;
   int64_t group_inputs;
@@ -77,11 +77,11 @@ struct Case {
   }
 };
 
-Case DrawCase(std::mt19937& random) {
+WindowCase DrawCase(std::mt19937& random) {
   const auto draw = [&](int64_t low, int64_t high) {
     return std::uniform_int_distribution(low, high)(random);
   };
-  Case drawn{.images = draw(1, 3), .group_inputs = draw(1, 5), .group_outputs = draw(1, 5)};
+  WindowCase drawn{.images = draw(1, 3), .group_inputs = draw(1, 5), .group_outputs = draw(1, 5)};
   const int64_t kind = draw(0, 4);
   if (kind == 0) drawn.group_inputs = drawn.group_outputs = 1;
   if (kind == 1) drawn.group_inputs = draw(6, 70);
@@ -96,11 +96,11 @@ Case DrawCase(std::mt19937& random) {
   return drawn;
 }
 
-std::vector<Case> Cases() {
+std::vector<WindowCase> WindowCases() {
   const WindowAxis same{.size = 3, .pad_before = 1, .pad_after = 1};
   const WindowAxis valid{.size = 3};
   const WindowAxis halving{.size = 7, .stride = 2, .pad_before = 3, .pad_after = 3};
-  std::vector<Case> cases = {
+  std::vector<WindowCase> cases = {
       {1, {3, 4}, 150, 70, {.axes = {same, same}}},  // Several slabs and panels.
       {2, {37, 31}, 2, 3, {.axes = {same, same}}},   // Several tiles and parts.
       {1, {2500}, 1, 1, {.axes = {same}, .groups = 3}},
@@ -124,7 +124,7 @@ GW_ON_EVERY_SIMD_TARGET(WindowKernelTest);
 
 TEST_P(WindowKernelTest, ConvolutionsAreTheirDefinitions) {
   std::mt19937 random(2);
-  for (const Case& c : Cases()) {
+  for (const WindowCase& c : WindowCases()) {
     SCOPED_TRACE(c.Describe());
     const Numbers x = DrawIntegers(random, c.X());
     const Numbers w = DrawIntegers(random, c.W());
@@ -160,7 +160,7 @@ TEST_P(WindowKernelTest, ConvolutionsAreTheirDefinitions) {
 }
 
 // Of the sizes that take Winograd's method in float32, with squares cut short by every amount.
-std::vector<Case> WinogradCases() {
+std::vector<WindowCase> WinogradCases() {
   const WindowAxis same{.size = 3, .pad_before = 1, .pad_after = 1};
   const WindowAxis valid{.size = 3};
   const WindowAxis lopsided{.size = 3, .pad_before = 3, .pad_after = -1};
@@ -172,7 +172,7 @@ std::vector<Case> WinogradCases() {
 
 TEST_P(WindowKernelTest, WinogradIsAsGoodAsFloat32Allows) {
   std::mt19937 random(6);
-  for (const Case& c : WinogradCases()) {
+  for (const WindowCase& c : WinogradCases()) {
     SCOPED_TRACE(c.Describe());
     const auto check = [&](Op op, const Dims& from, const Dims& to) {
       const Tensor image = RandomTensor(random, {DType::kFloat32, from});
@@ -190,7 +190,7 @@ TEST_P(WindowKernelTest, WinogradIsAsGoodAsFloat32Allows) {
 }
 
 TEST(WindowTest, AnInfinityReachesOnlyTheWindowsOverIt) {
-  const Case c = WinogradCases()[0];
+  const WindowCase c = WinogradCases()[0];
   Numbers x(Product(c.X()));
   x[(5 * c.lengths[1] + 5) * c.group_inputs] = HUGE_VAL;
   const Numbers y =
@@ -229,7 +229,7 @@ TEST(WindowTest, AFlatBackgroundKeepsItsTiesAndZeros) {
 
 TEST_P(WindowKernelTest, MaxPoolsTakeTheFirstMaximumOrNaN) {
   std::mt19937 random(3);
-  for (Case c : Cases()) {
+  for (WindowCase c : WindowCases()) {
     c.group_outputs = c.group_inputs;
     SCOPED_TRACE(c.Describe());
     Numbers x = DrawIntegers(random, c.X());
@@ -267,7 +267,7 @@ TEST_P(WindowKernelTest, MaxPoolsTakeTheFirstMaximumOrNaN) {
 
 TEST(WindowTest, ThreadsChangeNoBit) {
   std::mt19937 random(4);
-  for (const Case& c : Cases()) {
+  for (const WindowCase& c : WindowCases()) {
     SCOPED_TRACE(c.Describe());
     const Tensor x = RandomTensor(random, {DType::kFloat32, c.X()});
     const Tensor w = RandomTensor(random, {DType::kFloat32, c.W()});

@@ -4,9 +4,12 @@ gradwire_library(kernels DEPS gradwire_tensor hwy::hwy)
 # SSSE3 adds nothing over its neighbours, and kernels keep vectors in arrays, which SVE's cannot be.
 target_compile_definitions(gradwire_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# The fallback is then plain scalars. Emulated vectors take longer to compile than all other targets.
+target_compile_definitions(gradwire_kernels PUBLIC HWY_BROKEN_EMU128=1)
 # Kernels say where they fuse a multiply and an add, so results do not depend on the compiler.
 target_compile_options(gradwire_kernels PRIVATE -ffp-contract=off -fno-math-errno)
-set_property(TARGET gradwire_kernels PROPERTY DISABLE_PRECOMPILE_HEADERS ON)
+# Each file includes itself once for each SIMD target.
+set_target_properties(gradwire_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD OFF)
 if(GRADWIRE_SANITIZE)
   # Checking the address and scope of every temporary vector makes a file take minutes to compile.
   # Loads, stores and arithmetic are still checked.

@@ -40,7 +40,7 @@ Body GeneralRelu(onnx::NodeProto& call) {
   // Gaps stay, so that the node means the same to Gradwire. The function takes and ignores them.
   while (!call.input().empty() && call.input().rbegin()->empty())
     call.mutable_input()->RemoveLast();
-  const auto has = [&](const char* name) { return std::ranges::count(formals, name) > 0; };
+  const auto has = [&](const char* name) { return std::ranges::contains(formals, name); };
   const size_t count = std::min<size_t>(call.input_size(), std::size(kInputs));
   return {absl::StrCat("(", absl::StrJoin(kInputs, kInputs + count, ", "), ") => (y) {",
                        has("leak") ? R"( relu = Relu(x)  positive = Cast<to = 9>(relu)

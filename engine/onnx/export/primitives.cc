@@ -222,7 +222,7 @@ std::string Write(const Writing& w, const Strings& arguments) {
 #undef GRADWIRE_CASE
   }
   // clang-format on
-  __builtin_unreachable();
+  std::unreachable();
 }
 
 }  // namespace

@@ -10,11 +10,6 @@
 namespace gradwire {
 namespace {
 
-Dims Joined(Dims first, DimSpan rest) {
-  first.insert(first.end(), rest.begin(), rest.end());
-  return first;
-}
-
 Dims Axes(int64_t first, int64_t count) {
   Dims axes(count);
   std::iota(axes.begin(), axes.end(), first);

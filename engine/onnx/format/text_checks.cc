@@ -82,14 +82,14 @@ class Checker {
   static bool IsNarrow(absl::string_view type) {
     constexpr std::array<absl::string_view, 6> kTypes = {"bool",   "int8",  "uint8",
                                                          "uint16", "int16", "int32"};
-    return std::ranges::count(kTypes, type) > 0;
+    return std::ranges::contains(kTypes, type);
   }
 
   static bool IsElementType(const Token& token) {
     constexpr std::array<absl::string_view, 8> kOthers = {"float",  "double", "float16", "bfloat16",
                                                           "string", "int64",  "uint32",  "uint64"};
     return token.kind == Token::kWord &&
-           (IsNarrow(token.text) || std::ranges::count(kOthers, token.text) > 0);
+           (IsNarrow(token.text) || std::ranges::contains(kOthers, token.text));
   }
 
   absl::Status CheckElement(const Token& token) const {

@@ -9,7 +9,7 @@
 namespace gradwire {
 namespace {
 
-using Combine = Value (*)(Value, Value);  // Associative.
+using Combiner = Value (*)(Value, Value);  // Associative.
 
 Value Add(Value a, Value b) { return a + b; }
 Value Multiply(Value a, Value b) { return a * b; }
@@ -25,7 +25,7 @@ Value LogAddExp(Value a, Value b) {
 // Along the middle axis of [outer, length, inner]. It combines neighbours, accumulates the pairs,
 // and fills in the elements between them: twice the work of a loop, in a logarithmic number of
 // steps.
-Value AccumulateRows(Value x, Combine combine) {
+Value AccumulateRows(Value x, Combiner combine) {
   if (!x.builder().ok() || x.shape()[1] < 2) return x;
   const int64_t length = x.shape()[1];
   const int64_t pairs = length / 2;
@@ -39,7 +39,7 @@ Value AccumulateRows(Value x, Combine combine) {
   return Concat({woven, Slice(evens, 1, pairs, length % 2)}, 1);
 }
 
-Value Accumulate(Value x, int axis, Combine combine) {
+Value Accumulate(Value x, int axis, Combiner combine) {
   if (!x.builder().ok()) return x;
   const DimSpan shape = x.shape();
   const Value rows =
@@ -54,7 +54,7 @@ Value Delayed(Value x, int axis, double first) {
   return Concat({Full(x.builder(), row, first), Slice(x, axis, 0, x.shape()[axis] - 1)}, axis);
 }
 
-template <Combine kCombine, int kIdentity>
+template <Combiner kCombine, int kIdentity>
 Lowering ReadCumulative(NodeReader& node) {
   const bool exclusive = node.Flag("exclusive", false);
   const bool reverse = node.Flag("reverse", false);

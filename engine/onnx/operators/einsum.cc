@@ -65,7 +65,7 @@ Labels WithEllipsisOf(Labels labels, int64_t axes) {
 bool Has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
 
 // Those of `labels` that are among `others`, or else those that are not.
-Labels Filter(Labels labels, const Labels& others, bool among) {
+Labels FilterLabels(Labels labels, const Labels& others, bool among) {
   std::erase_if(labels, [&](char label) { return Has(others, label) != among; });
   return labels;
 }
@@ -101,7 +101,7 @@ class Contraction {
     }
     if (!builder_.ok()) return builder_.Fail(absl::OkStatus());
     const Term result = SumAllBut(terms_[0], output_);
-    return Reshape(Ordered(result, Filter(output_, result.labels, true)), ShapeOf(output_));
+    return Reshape(Ordered(result, FilterLabels(output_, result.labels, true)), ShapeOf(output_));
   }
 
  private:
@@ -152,7 +152,7 @@ class Contraction {
   Labels Needed(size_t skipped = kMaxOperands) const {
     Labels needed = output_;
     for (size_t i = 0; i < terms_.size(); ++i) {
-      if (i != skipped) needed += Filter(terms_[i].labels, needed, false);
+      if (i != skipped) needed += FilterLabels(terms_[i].labels, needed, false);
     }
     return needed;
   }
@@ -161,8 +161,8 @@ class Contraction {
   size_t CheapestPartnerOf(const Term& term) const {
     std::vector<double> sizes(terms_.size(), 1);
     for (size_t i = 0; i < terms_.size(); ++i) {
-      const Labels both = term.labels + Filter(terms_[i].labels, term.labels, false);
-      for (const int64_t size : ShapeOf(Filter(both, Needed(i), true))) {
+      const Labels both = term.labels + FilterLabels(terms_[i].labels, term.labels, false);
+      for (const int64_t size : ShapeOf(FilterLabels(both, Needed(i), true))) {
         sizes[i] *= static_cast<double>(size);
       }
     }
@@ -170,8 +170,8 @@ class Contraction {
   }
 
   Term SumAllBut(const Term& term, const Labels& kept) const {
-    const Labels labels = Filter(term.labels, kept, true);
-    const Value sum = Sum(term.value, AxesOf(term, Filter(term.labels, kept, false)));
+    const Labels labels = FilterLabels(term.labels, kept, true);
+    const Value sum = Sum(term.value, AxesOf(term, FilterLabels(term.labels, kept, false)));
     return {Reshape(sum, ShapeOf(labels)), labels};
   }
 
@@ -199,11 +199,11 @@ class Contraction {
     const Labels needed = Needed();
     const Term a = SumAllBut(first, needed + second.labels);
     const Term b = SumAllBut(second, needed + first.labels);
-    const Labels shared = Filter(a.labels, b.labels, true);
-    const Labels batch = Filter(shared, needed, true);
-    const Labels summed = Filter(shared, needed, false);
-    const Labels rows = Filter(a.labels, shared, false);
-    const Labels columns = Filter(b.labels, shared, false);
+    const Labels shared = FilterLabels(a.labels, b.labels, true);
+    const Labels batch = FilterLabels(shared, needed, true);
+    const Labels summed = FilterLabels(shared, needed, false);
+    const Labels rows = FilterLabels(a.labels, shared, false);
+    const Labels columns = FilterLabels(b.labels, shared, false);
     const auto [left, transpose_left] = AsMatrices(a, batch, rows, summed);
     const auto [right, transpose_right] = AsMatrices(b, batch, summed, columns);
     const Labels labels = batch + rows + columns;
@@ -228,7 +228,7 @@ Lowering ReadEinsum(NodeReader& node) {
   const std::optional<Equation> parsed = Parse(text);
   if (!parsed) node.Invalid("'", absl::CHexEscape(text.substr(0, 100)), "' is not an equation");
   return [equation = parsed.value_or(Equation())](const NodeInputs& in) {
-    if (in.values.size() != equation.inputs.size() || std::ranges::count(in.values, Value()) > 0) {
+    if (in.values.size() != equation.inputs.size() || std::ranges::contains(in.values, Value())) {
       return in.builder.Invalid("the equation takes ", equation.inputs.size(), " inputs");
     }
     return Contraction(equation, in).Run();

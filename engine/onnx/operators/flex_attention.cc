@@ -43,7 +43,7 @@ Value Weigh(const NodeInputs& in) {
   return Cast(Reshape(sums, {shape[0], shape[1], shape[2], in[2].shape()[3]}), in[2].dtype());
 }
 
-const Operator kScores = {
+const Operator kFlexScores = {
     .name = "FlexScores", .read = ReadScores, .inputs = {3}, .takes = Takes::kFloats};
 const Operator kWeigh = {.name = "FlexWeigh", .read = Plain<Weigh>, .inputs = {3}};
 
@@ -68,10 +68,10 @@ absl::Status ExpandFlexAttention(const OnnxNode& node, UniqueNames& names,
   const auto add = [&](const Operator& op, Strings inputs, Attributes own, const GraphPtr& graph) {
     const std::string result = graph ? graph->inputs[0].name : expansion.Fresh(1)[0];
     expansion.Add(op, std::move(inputs), {result}, std::move(own));
-    if (graph) parts.insert(parts.end(), graph->nodes.begin(), graph->nodes.end());
+    if (graph) parts.append_range(graph->nodes);
     return std::pair(result, graph ? graph->outputs[0].name : result);
   };
-  const auto [scores, logits] = add(kScores, node.inputs, std::move(attributes), of_scores);
+  const auto [scores, logits] = add(kFlexScores, node.inputs, std::move(attributes), of_scores);
   const std::string weights = add(kSoftmax, {logits}, {}, of_weights).second;
   expansion.Add(kWeigh, {scores, weights, node.inputs[2]}, node.outputs, {});
   return absl::OkStatus();

@@ -9,7 +9,7 @@ namespace gradwire {
 namespace {
 
 // The inputs of the operator.
-enum Input : uint8_t { kQuery, kKey, kValue, kPastState, kDecay, kBeta };
+enum LinearInput : uint8_t { kQuery, kKey, kValue, kPastState, kDecay, kBeta };
 
 struct Settings {
   explicit Settings(NodeReader& node)
@@ -51,7 +51,7 @@ Lowered Start(const Settings& settings, const NodeInputs& in) {
   if (key_size == 0 || value_size == 0) return in.builder.Invalid("a head must not be empty");
   const DType dtype = Widened(in[0]).dtype();
   // From [batch, tokens, own_heads * rows * columns], with each head repeated to make `heads`.
-  const auto by_token = [&](Input input, const char* name, int64_t own_heads, int64_t rows,
+  const auto by_token = [&](LinearInput input, const char* name, int64_t own_heads, int64_t rows,
                             int64_t columns) {
     if (!RequireShape(in, input, name, {batch, tokens, own_heads * rows * columns})) return in[0];
     const Value x = Transpose(Cast(in[input], dtype), {1, 0, 2});
@@ -85,7 +85,7 @@ Lowered Start(const Settings& settings, const NodeInputs& in) {
   return results;
 }
 
-Lowering ReadStart(NodeReader& node) {
+Lowering ReadLinearStart(NodeReader& node) {
   return [settings = Settings(node)](const NodeInputs& in) { return Start(settings, in); };
 }
 
@@ -108,15 +108,15 @@ Values Finish(const NodeInputs& in) {
   return outputs;
 }
 
-const Operator kStart = {.name = "LinearAttentionStart",
-                         .read = ReadStart,
-                         .inputs = {3, 6},
-                         .outputs = {4, 6},
-                         .takes = Takes::kFloats,
-                         .fixed_inputs = {kPastState}};
-const Operator kCell = {
+const Operator kLinearStart = {.name = "LinearAttentionStart",
+                               .read = ReadLinearStart,
+                               .inputs = {3, 6},
+                               .outputs = {4, 6},
+                               .takes = Takes::kFloats,
+                               .fixed_inputs = {kPastState}};
+const Operator kLinearCell = {
     .name = "LinearAttentionCell", .read = Plain<Cell>, .inputs = {4, 6}, .outputs = {2, 3}};
-const Operator kFinish = {
+const Operator kLinearFinish = {
     .name = "LinearAttentionFinish", .read = Plain<Finish>, .inputs = {4, 5}, .outputs = {1, 3}};
 
 }  // namespace
@@ -134,19 +134,19 @@ absl::Status ExpandLinearAttention(const OnnxNode& node, UniqueNames& names,
   GW_RETURN_IF_ERROR(reader.Finish());
   Expansion expansion(node, names, parts);
   Strings started = expansion.Fresh(6);
-  for (const Input input : {kDecay, kBeta}) {
+  for (const LinearInput input : {kDecay, kBeta}) {
     if (!reader.has_input(input)) started[input].clear();
   }
-  expansion.Add(kStart, node.inputs, started, node.attributes);
+  expansion.Add(kLinearStart, node.inputs, started, node.attributes);
   const bool keeps_states = node.outputs.size() > 2 && !node.outputs[2].empty();
-  Strings results = expansion.Scan({.cell = kCell,
+  Strings results = expansion.Scan({.cell = kLinearCell,
                                     .states = {started[0]},
                                     .sequences = {started.begin() + 1, started.end()},
                                     .stacked = keeps_states ? 2U : 1U});
   results.insert(
       results.begin(),
       {node.inputs[kQuery], node.inputs[reader.has_input(kPastState) ? kPastState : kQuery]});
-  expansion.Add(kFinish, std::move(results), node.outputs, {});
+  expansion.Add(kLinearFinish, std::move(results), node.outputs, {});
   return absl::OkStatus();
 }
 

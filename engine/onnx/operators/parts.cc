@@ -29,7 +29,7 @@ Strings Expansion::Scan(const Recurrence& recurrence) {
       body->inputs.push_back({cell_inputs.back()});
     }
   }
-  cell_inputs.insert(cell_inputs.end(), recurrence.constants.begin(), recurrence.constants.end());
+  cell_inputs.append_range(recurrence.constants);
   const Strings cell_outputs = Fresh(recurrence.states.size() + recurrence.stacked);
   for (const std::string& name : cell_outputs) body->outputs.push_back({name});
   Expansion(whole_, names_, body->nodes)

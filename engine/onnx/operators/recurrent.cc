@@ -15,7 +15,7 @@ namespace {
 enum class Kind : uint8_t { kRnn = 1, kGru = 3, kLstm = 4 };
 
 // The inputs of the operators, and of kStart.
-enum Input : uint8_t { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kPeepholes };
+enum RecurrentInput : uint8_t { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kPeepholes };
 // The outputs of kStart, and the inputs of kCell. Only an LSTM has a C, and only a layer with
 // sequence lengths a mask. The extra weights are an LSTM's peepholes, or the bias of R in the last
 // gate of a GRU that is linear before its reset.
@@ -110,7 +110,7 @@ Lowered Start(const Layer& layer, const NodeInputs& in) {
   const int64_t hidden = in[kR].shape()[2];
   const int64_t width = layer.gates() * hidden;
   // This direction's share of an input, or zeros if there is none.
-  const auto own = [&](Input input, const Dims& shape, int64_t axis = 0) {
+  const auto own = [&](RecurrentInput input, const Dims& shape, int64_t axis = 0) {
     if (!in.has(input)) return Full(in.builder, {x.dtype(), shape}, 0);
     return Reshape(Widened(Slice(in[input], axis, layer.index, 1)), shape);
   };

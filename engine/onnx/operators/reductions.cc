@@ -104,8 +104,8 @@ Lowering ReadArgExtreme(NodeReader& node) {
   };
 }
 
-Operator Reduction(absl::string_view name, Lowering (*read)(NodeReader&),
-                   absl::string_view note = {}) {
+Operator ReductionOperator(absl::string_view name, Lowering (*read)(NodeReader&),
+                           absl::string_view note = {}) {
   return {.name = name, .read = read, .inputs = {1, 2}, .known_inputs = {1}, .note = note};
 }
 
@@ -120,16 +120,17 @@ std::vector<Operator> ReductionOperators() {
   return {
       {.name = "ArgMax", .read = ReadArgExtreme<ArgMax>},
       {.name = "ArgMin", .read = ReadArgExtreme<ArgMin>},
-      Reduction("ReduceL1", ReadReduction<L1>),
-      Reduction("ReduceL2", ReadReduction<InFloats<L2>>),
-      Reduction("ReduceLogSum", ReadReduction<InFloats<LogSum>>),
-      Reduction("ReduceLogSumExp", ReadReduction<InFloats<LogSumExp>>),
-      Reduction("ReduceMax", ReadReduction<Extreme<Op::kReduceMax>>),
-      Reduction("ReduceMean", ReadReduction<Mean>),
-      Reduction("ReduceMin", ReadReduction<Extreme<Op::kReduceMin>>),
-      Reduction("ReduceProd", ReadReduction<Prod>, "Derivatives are exact where elements are 0."),
-      Reduction("ReduceSum", ReadReduction<Sum, 13>),
-      Reduction("ReduceSumSquare", ReadReduction<SumSquare>),
+      ReductionOperator("ReduceL1", ReadReduction<L1>),
+      ReductionOperator("ReduceL2", ReadReduction<InFloats<L2>>),
+      ReductionOperator("ReduceLogSum", ReadReduction<InFloats<LogSum>>),
+      ReductionOperator("ReduceLogSumExp", ReadReduction<InFloats<LogSumExp>>),
+      ReductionOperator("ReduceMax", ReadReduction<Extreme<Op::kReduceMax>>),
+      ReductionOperator("ReduceMean", ReadReduction<Mean>),
+      ReductionOperator("ReduceMin", ReadReduction<Extreme<Op::kReduceMin>>),
+      ReductionOperator("ReduceProd", ReadReduction<Prod>,
+                        "Derivatives are exact where elements are 0."),
+      ReductionOperator("ReduceSum", ReadReduction<Sum, 13>),
+      ReductionOperator("ReduceSumSquare", ReadReduction<SumSquare>),
       ReductionToShape("MaxToShape", Plain<LowerToShape<Extreme<Op::kReduceMax>>>),
       ReductionToShape("SumToShape", Plain<LowerToShape<Sum>>),
   };

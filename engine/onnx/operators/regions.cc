@@ -14,7 +14,7 @@ namespace gradwire {
 namespace {
 
 // Of the nodes that both operators expand to.
-enum Input : uint8_t { kRegions, kImageOfRegion, kImages, kMostSamples };
+enum RegionInput : uint8_t { kRegions, kImageOfRegion, kImages, kMostSamples };
 
 // Along one axis. Each broadcasts to [regions, bins down, bins across].
 struct Bins {

@@ -11,7 +11,7 @@
 namespace gradwire {
 namespace {
 
-enum Input : uint8_t { kImage, kRegion, kScales, kSizes };
+enum ResizeInput : uint8_t { kImage, kRegion, kScales, kSizes };
 
 // The scale is a ratio, so that a place which should be whole is not rounded to just below it.
 struct AxisChange {
@@ -103,7 +103,7 @@ std::vector<AxisChange> Resize::Changes(const NodeInputs& in) const {
   const Dims axes = axes_.empty() ? AllAxes(x) : axes_;
   AxisMask(builder, axes, x.rank());
   // Exporters write an empty tensor for an input that they leave out.
-  const auto is_given = [&](Input input) { return in.has(input) && in[input].size() > 0; };
+  const auto is_given = [&](ResizeInput input) { return in.has(input) && in[input].size() > 0; };
   const bool by_sizes = is_given(kSizes);
   if (by_sizes == is_given(kScales)) builder.Invalid("it needs one of 'scales' and 'sizes'");
   if (!builder.ok()) return {};

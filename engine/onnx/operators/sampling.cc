@@ -122,12 +122,6 @@ struct Visits {
   Values positions;
 };
 
-Dims Joined(DimSpan first, DimSpan second) {
-  Dims joined(first.begin(), first.end());
-  joined.insert(joined.end(), second.begin(), second.end());
-  return joined;
-}
-
 Lowering ReadCol2Im(NodeReader& node) {
   return [attributes = ReadWindow(node)](const NodeInputs& in) {
     Builder& builder = in.builder;

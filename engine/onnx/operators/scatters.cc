@@ -27,7 +27,7 @@ Value Replace(const Scatter& s) {
   return Gather(Concat({s.table, s.updates}, 0), source, 0);
 }
 
-Value Add(const Scatter& s) { return s.table + ScatterAdd(s.updates, s.rows, 0, s.length); }
+Value Total(const Scatter& s) { return s.table + ScatterAdd(s.updates, s.rows, 0, s.length); }
 
 // The row's old value counts as one of the terms. Integers round down.
 Value Average(const Scatter& s) {
@@ -36,7 +36,7 @@ Value Average(const Scatter& s) {
   const DType wide = widens_to_int64 ? DType::kInt64 : Widened(dtype);
   const Value ones = Full(s.builder(), {DType::kInt64, {s.count(), 1}}, 1);
   const Value terms = Cast(1 + ScatterAdd(ones, s.rows, 0, s.length), wide);
-  const Value total = Add({Cast(s.table, wide), Cast(s.updates, wide), s.rows, s.length});
+  const Value total = Total({Cast(s.table, wide), Cast(s.updates, wide), s.rows, s.length});
   if (!widens_to_int64) return Cast(total / terms, dtype);
   return Cast(total / terms - Cast(Less(Rem(total, terms), 0.0), wide), dtype);
 }
@@ -54,7 +54,7 @@ Value Minimum(const Scatter& s) {
 
 // Sorts the updates by row. Each pass then doubles how many of its row's earlier updates each has
 // taken in, until the last holds them all.
-Value Multiply(const Scatter& s) {
+Value Multiplied(const Scatter& s) {
   const Value order = ArgSort(s.rows, 0, s.count(), false);
   const Value rows = Gather(s.rows, order, 0);
   Value products = Gather(s.updates, order, 0);
@@ -70,10 +70,10 @@ Value Multiply(const Scatter& s) {
 
 using Reduction = Value (*)(const Scatter&);
 
-Reduction ReadReduction(NodeReader& node) {
+Reduction ReadScatterReduction(NodeReader& node) {
   const std::string name = node.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
-  if (name == "add") return Add;
-  if (name == "mul") return Multiply;
+  if (name == "add") return Total;
+  if (name == "mul") return Multiplied;
   if (name == "max") return Maximum;
   if (name == "min") return Minimum;
   return name == "mean" ? Average : Replace;
@@ -91,8 +91,8 @@ Value ScatterRows(Reduction reduction, Value data, int64_t row_axes, Value rows,
   const Value table = AsMatrix(data, row_axes);
   if (!builder.ok()) return table;
   // The sum of bools is their maximum, and their product is their minimum.
-  if (data.dtype() == DType::kBool && reduction == Add) reduction = Maximum;
-  if (data.dtype() == DType::kBool && reduction == Multiply) reduction = Minimum;
+  if (data.dtype() == DType::kBool && reduction == Total) reduction = Maximum;
+  if (data.dtype() == DType::kBool && reduction == Multiplied) reduction = Minimum;
   const Scatter scatter{table, Reshape(updates, {rows.size(), table.shape()[1]}), Flattened(rows),
                         table.shape()[0]};
   return Reshape(reduction(scatter), data.shape());
@@ -121,11 +121,11 @@ Lowering ScatterElements(int64_t axis, Reduction reduction) {
 Lowering ReadScatter(NodeReader& node) { return ScatterElements(node.Int("axis", 0), Replace); }
 
 Lowering ReadScatterElements(NodeReader& node) {
-  return ScatterElements(node.Int("axis", 0), ReadReduction(node));
+  return ScatterElements(node.Int("axis", 0), ReadScatterReduction(node));
 }
 
 Lowering ReadScatterND(NodeReader& node) {
-  return [reduction = ReadReduction(node)](const NodeInputs& in) {
+  return [reduction = ReadScatterReduction(node)](const NodeInputs& in) {
     const Dims& shape = in[0].shape();
     const Value rows = TuplePositions(in[1], shape);
     if (!in.builder.ok()) return rows;

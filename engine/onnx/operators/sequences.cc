@@ -153,7 +153,7 @@ Lowering ReadLength(NodeReader& node) {
   };
 }
 
-Lowering ReadConcat(NodeReader& node) {
+Lowering ReadSequenceConcat(NodeReader& node) {
   const auto stated_axis = node.Required<int64_t>("axis");
   const bool new_axis = node.Flag("new_axis", false);
   return [=, layout = Layout(node)](const NodeInputs& in) {
@@ -214,10 +214,12 @@ const Operator& OperatorFor(SequenceReader reader) {
     return Operator{
         .name = name, .read = read, .inputs = {0, Arity::kVariadic - 1}, .known_inputs = {0, 1}};
   };
-  static const std::array<Operator, 6> operators = {
-      make("PartsAt", ReadAt),         make("PartsLength", ReadLength),
-      make("PartsConcat", ReadConcat), make("PartsStack", ReadStack),
-      make("PartsInsert", ReadInsert), make("PartsErase", ReadErase)};
+  static const std::array<Operator, 6> operators = {make("PartsAt", ReadAt),
+                                                    make("PartsLength", ReadLength),
+                                                    make("PartsConcat", ReadSequenceConcat),
+                                                    make("PartsStack", ReadStack),
+                                                    make("PartsInsert", ReadInsert),
+                                                    make("PartsErase", ReadErase)};
   return operators[static_cast<size_t>(reader)];
 }
 

@@ -13,10 +13,10 @@
 namespace gradwire {
 namespace {
 
-enum Input : uint8_t { kBoxes, kScores, kMostBoxes, kOverlapLimit, kScoreLimit };
+enum SuppressionInput : uint8_t { kBoxes, kScores, kMostBoxes, kOverlapLimit, kScoreLimit };
 
 // Exporters write an empty tensor for an input that they leave out.
-Value NumberOr(const NodeInputs& in, Input position, DType dtype, double fallback) {
+Value NumberOr(const NodeInputs& in, SuppressionInput position, DType dtype, double fallback) {
   if (!in.has(position) || in[position].size() == 0) return in.builder.Scalar(dtype, fallback);
   return Cast(Reshape(in[position], {}), dtype);
 }
@@ -27,7 +27,7 @@ Value AnyLeft(Value scores) {
 
 // (the node's inputs) -> the most trips, whether to start, the scores with -infinity for a box that
 // is out, the low and the high corners [images, boxes, 2], the limit on overlap
-Lowering ReadStart(NodeReader& node) {
+Lowering ReadSuppressionStart(NodeReader& node) {
   return [centered = node.Flag("center_point_box", false)](const NodeInputs& in) -> Lowered {
     const Value boxes = StopGradient(Widened(in[kBoxes]));
     const Value scores = StopGradient(Widened(in[kScores]));
@@ -88,12 +88,12 @@ Values Candidates(const NodeInputs& in) {
           Reshape(LessEqual(0, box), {box.size()})};
 }
 
-const Operator kStart = {.name = "SuppressionStart",
-                         .read = ReadStart,
-                         .inputs = {2, 5},
-                         .outputs = {6},
-                         .takes = Takes::kFloats,
-                         .fixed_inputs = {kOverlapLimit, kScoreLimit}};
+const Operator kSuppressionStart = {.name = "SuppressionStart",
+                                    .read = ReadSuppressionStart,
+                                    .inputs = {2, 5},
+                                    .outputs = {6},
+                                    .takes = Takes::kFloats,
+                                    .fixed_inputs = {kOverlapLimit, kScoreLimit}};
 const Operator kTrip = {
     .name = "SuppressionTrip", .read = Plain<Trip>, .inputs = {4}, .outputs = {3}};
 const Operator kCandidates = {.name = "SuppressionRows", .read = Plain<Candidates>, .outputs = {2}};
@@ -109,7 +109,7 @@ absl::Status Expand(const OnnxNode& node, UniqueNames& names, std::vector<OnnxNo
                     std::move(to), std::move(attributes)};
   };
   const Strings start = fresh(6);
-  nodes.push_back(make(kStart, node.inputs, start, node.attributes));
+  nodes.push_back(make(kSuppressionStart, node.inputs, start, node.attributes));
 
   const Strings before = fresh(3);  // The trip's number, the condition and the scores.
   const Strings after = fresh(3);

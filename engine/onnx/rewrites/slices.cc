@@ -39,7 +39,7 @@ std::vector<Cut> CutsOf(const NodeInputs& in) {
   if (in[2].size() != count || std::ssize(axes) != count || std::ssize(steps) != count) {
     in.builder.Invalid("starts, ends, axes and steps must be equally long");
   }
-  if (std::ranges::count(steps, 0) > 0) in.builder.Invalid("a step must not be 0");
+  if (std::ranges::contains(steps, 0)) in.builder.Invalid("a step must not be 0");
   AxisMask(in.builder, axes, in[0].rank());
   std::vector<Cut> cuts;
   for (int i = 0; i < count && in.builder.ok(); ++i) {

@@ -51,7 +51,7 @@ double Median(std::vector<double> values) {
 }
 
 void Append(const std::vector<double>& more, std::vector<double>& values) {
-  values.insert(values.end(), more.begin(), more.end());
+  values.append_range(more);
 }
 
 struct Side {

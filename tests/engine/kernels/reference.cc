@@ -7,6 +7,7 @@
 #include <iomanip>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 namespace gradwire::cpu {
 namespace {
@@ -209,7 +210,7 @@ std::vector<Real> Subject::RunAndCheck(const std::vector<std::vector<Real>>& ope
 }
 
 Subject OpSubject(Op op, DType dtype) {
-  return {std::string(Name(dtype)) + " " + kOpNames[static_cast<int>(op)], KernelOf(op, dtype),
+  return {std::string(Name(dtype)) + " " + kOpNames[std::to_underlying(op)], KernelOf(op, dtype),
           [=](std::span<const Real> x) { return Reference(op, dtype, x); }};
 }
 

@@ -11,9 +11,6 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
-
 class BinaryTest : public testing::Test {
  protected:
   onnx::ModelProto model_ = ProtoOf(R"(

@@ -10,8 +10,6 @@ namespace {
 using testing::ElementsAre;
 using Kind = GradientCall::Kind;
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-
 TEST(IfTest, RunsOnlyTheBranchTaken) {
   const auto model = ImportGraph(R"(g (bool c, double[2] x, double w, int64 i) => (double[] y) {
       y = If<then_branch = a () => (t) { t = Mul(x, w) },

@@ -12,7 +12,6 @@ using testing::DoubleEq;
 using testing::ElementsAre;
 using Kind = GradientCall::Kind;
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
 constexpr auto kExhausted = absl::StatusCode::kResourceExhausted;
 
 // A graph from x to y, where "def" begins a function of the domain "my".

@@ -16,7 +16,6 @@ using Numbers = std::vector<double>;
 using testing::ElementsAre;
 using testing::IsNan;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // The float32 y that `nodes` make of the list x.

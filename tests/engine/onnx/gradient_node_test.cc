@@ -9,8 +9,6 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-
 // At x = 2 and z = 5, with the weight w = 3.
 Probe With(absl::string_view nodes, absl::string_view functions = "") {
   const std::string text =

@@ -1,6 +1,7 @@
 // Small models in ONNX text, and ways to run them.
 #pragma once
 
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,10 @@
 #include "engine/runtime/engine.h"
 
 namespace gradwire {
+
+inline constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+inline constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Engine& SharedEngine();
 

@@ -17,8 +17,6 @@ using testing::ElementsAre;
 using testing::IsNan;
 using testing::SizeIs;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 NamedTensor Filled(DType dtype, int64_t size, double value) {
   return {"x", MakeTensor(dtype, {size}, std::vector<double>(size, value))};
 }

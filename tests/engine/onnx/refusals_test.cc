@@ -7,9 +7,6 @@
 namespace gradwire {
 namespace {
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
-
 struct Refusal {
   const char* text;
   const char* message;

@@ -8,8 +8,6 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-
 // Running sums of a * b.
 absl::StatusOr<Model> RunningSums(absl::string_view attributes, int opset = 21) {
   return ImportGraph(absl::StrCat("g (double[] start, double[] a, double[] b) => (double[] y) {",

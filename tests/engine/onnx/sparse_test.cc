@@ -7,8 +7,6 @@ namespace {
 
 using testing::ElementsAre;
 
-constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
-
 // The input S, as a call gives it.
 std::vector<NamedTensor> SparseInput(const Tensor& values, const Dims& coordinates, Dims shape) {
   const int64_t rank = std::ssize(shape);

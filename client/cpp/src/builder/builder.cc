@@ -40,7 +40,7 @@ absl::StatusOr<Tensor> Coalesce(const Tensor& sparse) {
   std::vector<int64_t> ordered_places;
   std::vector<double> ordered_sums;
   for (const auto& [place, sum] : sums) {
-    ordered_places.insert(ordered_places.end(), place.begin(), place.end());
+    ordered_places.append_range(place);
     ordered_sums.push_back(sum);
   }
   const int64_t count = std::ssize(sums);

@@ -17,7 +17,7 @@ using Step = std::function<Values(const Value& i, const Values& state)>;
 
 template <typename T>
 std::vector<T> Join(std::vector<T> first, const std::vector<T>& second) {
-  first.insert(first.end(), second.begin(), second.end());
+  first.append_range(second);
   return first;
 }
 

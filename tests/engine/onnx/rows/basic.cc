@@ -10,7 +10,6 @@ namespace {
 using enum DType;
 using std::erf, std::exp, std::log, std::sqrt, std::tanh, std::numbers::ln2;
 
-double Logistic(double x) { return 1 / (1 + exp(-x)); }
 double Elu(double x, double alpha) { return x > 0 ? x : alpha * std::expm1(x); }
 double GeluTanh(double x) {
   return x * (1 + tanh(sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;

@@ -10,8 +10,6 @@ namespace {
 using enum DType;
 using std::exp, std::pow, std::sqrt, std::tanh, std::numbers::ln2;
 
-double Logistic(double x) { return 1 / (1 + exp(-x)); }
-
 // clang-format off
 std::vector<OperatorRow> NormalizationRows() {
   const double inverse_deviation = 1 / sqrt(1 + double{1e-5F});

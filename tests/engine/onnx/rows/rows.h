@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "tests/engine/onnx/operator_rows.h"
@@ -32,5 +33,7 @@ inline Literal Counting(const Dims& shape) {
   std::ranges::generate(elements, [next = 0.0]() mutable { return ++next; });
   return Floats(shape, elements);
 }
+
+inline double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
 }  // namespace gradwire
