@@ -20,7 +20,12 @@ constexpr double kExactIntegerLimit = 0x1p53;
 // Empty if T cannot hold `number`. Only a floating-point T may round it.
 template <typename T, typename Number>
 std::optional<T> Convert(Number number) {
-  if constexpr (IsFloat(DTypeOf<T>())) {
+  if constexpr (std::is_same_v<T, Float16> && std::is_integral_v<Number>) {
+    // GCC 16 assumes that no integer converts to an infinity, and would drop the check below.
+    constexpr double kFirstInfinite = 65520;
+    if (std::abs(static_cast<double>(number)) >= kFirstInfinite) return std::nullopt;
+    return static_cast<T>(number);
+  } else if constexpr (IsFloat(DTypeOf<T>())) {
     const auto rounded = static_cast<T>(number);
     const bool overflow =
         std::isinf(static_cast<double>(rounded)) && !std::isinf(static_cast<double>(number));
