@@ -4,13 +4,15 @@ import argparse
 import os
 import re
 import sys
+from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 
 from . import report
 from .accuracy import disagreement, swish_ulps
 from .rows import TARGETS, draw_rows
-from .timing import Settings, Timing, measure
+from .sides import engine
+from .timing import Settings, Timing, measure, measure_alone
 from .wire_section import measure_wire
 from .work import Row
 
@@ -27,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--alone", action="store_true", help="the engine alone: no peers and no server")
     add("--wide", type=int, nargs="?", const=24, metavar="ROWS", help="drawn rows (24) instead")
     add("--seed", type=int, default=0, help="of the drawn rows")
-    add("--seconds", type=float, default=1, help="to time each form of each side for (1)")
+    add("--seconds", type=float, default=2, help="to time each form of each side for (2)")
     add("--threads", type=int, choices=range(1, cpus + 1), default=cpus, metavar="N", help="(all)")
     arguments = parser.parse_args()
 
@@ -46,23 +48,26 @@ def run_row(
 ) -> report.Outcome:
     def score(side: str, timings: list[Timing]) -> report.Score:
         for timing in timings:
-            print(f"  {side}, {timing.form}: {report.duration(timing.gross)}", file=sys.stderr)
-        best = min(timings, key=lambda timing: timing.net)
-        return report.Score(best.form, best.gross, best.net, swish_ulps(row, best.results))
+            times = f"{report.duration(timing.gross)}, {timing.ratio:.2f}x"
+            print(f"  {side}, {timing.form}: {times}", file=sys.stderr)
+        best = min(timings, key=lambda timing: timing.ratio)
+        ulps = swish_ulps(row, best.results)
+        return report.Score(best.form, best.gross, best.net, best.engine, ulps)
 
     print(row.name, file=sys.stderr)
-    (ours,) = measure("engine", row, settings)
-    engine = score("engine", [ours])
     scores = {}
-    for side in sides:
-        timings = measure(side, row, settings, peer=side in report.PEER_TITLES)
-        if timings:
-            scores[side] = score(side, timings)
-        for timing in timings:
-            if how := disagreement(row, ours.results, timing.results):
-                disagreements.append(f"{row.name}: against {side} ({timing.form}), {how}")
+    with closing(engine.forms(row, settings)) as forms:
+        ours = next(forms)
+        alone = score("engine", [measure_alone(ours, settings)])
+        for side in sides:
+            timings = measure(side, row, ours, settings, peer=side in report.PEER_TITLES)
+            if timings:
+                scores[side] = score(side, timings)
+            for timing in timings:
+                if how := disagreement(row, ours.results, timing.results):
+                    disagreements.append(f"{row.name}: against {side} ({timing.form}), {how}")
     client = scores.pop("client", None)
-    return report.Outcome(row, engine, scores, client)
+    return report.Outcome(row, alone, scores, client)
 
 
 def main() -> None:
@@ -89,4 +94,5 @@ def main() -> None:
         sys.exit("\nRESULTS DIFFER\n" + "\n".join(disagreements))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,7 @@
 """Prints the benchmark's tables, as Markdown."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .work import Gradient, Row
 
@@ -20,7 +20,12 @@ class Score:
     form: str
     gross: float
     net: float
+    engine: float  # Our time in the same turns.
     ulps: float | None
+
+    @property
+    def ratio(self) -> float:
+        return self.net / self.engine
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Outcome:
 
     @property
     def fastest_peer(self) -> str | None:
-        return min(self.peers, key=lambda peer: self.peers[peer].net, default=None)
+        return min(self.peers, key=lambda peer: self.peers[peer].ratio, default=None)
 
 
 def duration(seconds: float) -> str:
@@ -65,10 +70,11 @@ def print_beside_peers(outcomes: list[Outcome], peers: list[str]) -> None:
     lines = [["Work", "Gradwire", *titles, "Fastest peer", "Ratio", "Target"]]
     ratios = []
     for outcome in outcomes:
-        row, versus = outcome.row, ["-"] * 3
+        row, ours, versus = outcome.row, outcome.engine, ["-"] * 3
         if fastest := outcome.fastest_peer:
             best = outcome.peers[fastest]
-            ratios.append(ratio := best.net / outcome.engine.net)
+            ours = replace(ours, gross=best.engine, net=best.engine)
+            ratios.append(ratio := best.ratio)
             verdict = "met" if ratio >= row.target else "missed" if ratio >= 1 else "SLOWER"
             versus = [
                 f"{PEER_TITLES[fastest]}, {best.form}",
@@ -76,14 +82,15 @@ def print_beside_peers(outcomes: list[Outcome], peers: list[str]) -> None:
                 f"{row.target:g}x {verdict}",
             ]
         cells = [_cell(outcome.peers.get(peer)) for peer in peers]
-        lines.append([row.name, _cell(outcome.engine), *cells, *versus])
+        lines.append([row.name, _cell(ours), *cells, *versus])
     _print_table(lines)
 
     if ratios:
         mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
         print(f"Geometric mean: {mean:.2f}x. Rows under 1x: {slower} of {len(ratios)}.")
     print(
-        "In brackets is a peer's time less its empty call. The ratio is that over our whole time."
+        "In brackets is a peer's time less its empty call. The ratio is that over our whole time,"
+        " taken by turns with the fastest peer."
     )
     for row in (outcome.row for outcome in outcomes):
         if isinstance(row.task, Gradient) and not row.task.value:
@@ -93,12 +100,12 @@ def print_beside_peers(outcomes: list[Outcome], peers: list[str]) -> None:
 def print_through_client(outcomes: list[Outcome]) -> None:
     lines = [["Work", "Through gRPC", "Engine alone", "Fastest peer, in-process", "Ratio"]]
     for outcome in outcomes:
-        versus = ["-"] * 2
+        client, versus = outcome.client, ["-"] * 2
         if outcome.peers:
-            peer = min(score.gross for score in outcome.peers.values())
-            versus = [duration(peer), f"{peer / outcome.client.gross:.2f}x"]
-        times = [duration(outcome.client.gross), duration(outcome.engine.gross)]
-        lines.append([outcome.row.name, *times, *versus])
+            # At the machine's speed while the client was timed.
+            peer = client.engine * min(s.gross / s.engine for s in outcome.peers.values())
+            versus = [duration(peer), f"{peer / client.gross:.2f}x"]
+        lines.append([outcome.row.name, duration(client.gross), duration(client.engine), *versus])
     _print_table(lines)
     print("Nothing is subtracted. A Train call sends an epoch's data and publishes a version.")
 
