@@ -7,16 +7,24 @@ ARG BASE_IMAGE=debian:12-slim
 FROM ${BASE_IMAGE} AS build
 WORKDIR /src
 COPY deploy/install-packages.sh deploy/packages.txt deploy/
-RUN deploy/install-packages.sh build
+RUN deploy/install-packages.sh build toolchain
+# Debian 12's own compiler and CMake are too old.
+COPY --from=mambaorg/micromamba:2 /bin/micromamba /usr/local/bin/
+RUN micromamba create --yes --override-channels --channel conda-forge --prefix /opt/toolchain \
+    gxx_impl_linux-64=16 cmake=4.4
+ENV CC="/opt/toolchain/bin/x86_64-conda-linux-gnu-gcc --sysroot=/" \
+    CXX="/opt/toolchain/bin/x86_64-conda-linux-gnu-g++ --sysroot=/"
 COPY . .
-RUN cmake -S . -B build -G Ninja -DGRADWIRE_BUILD_TESTS=OFF \
-    && cmake --build build --target gradwire-server \
-    && strip build/bin/gradwire-server
+RUN /opt/toolchain/bin/cmake -S . -B build -G Ninja -DGRADWIRE_BUILD_TESTS=OFF \
+      -DCMAKE_IGNORE_PREFIX_PATH=/opt/toolchain -DCMAKE_EXE_LINKER_FLAGS=-s \
+    && ninja -C build gradwire-server
 
 FROM ${BASE_IMAGE}
 RUN --mount=from=build,source=/src/deploy,target=/deploy \
     /deploy/install-packages.sh runtime \
     && rm -rf /var/lib/apt/lists/*
+COPY --from=build /opt/toolchain/lib/libstdc++.so.6 /opt/toolchain/lib/libgcc_s.so.1 /usr/local/lib/
+RUN ldconfig
 COPY --from=build /src/build/bin/gradwire-server /usr/local/bin/
 USER 10001:10001
 EXPOSE 8500 8501

@@ -1,4 +1,5 @@
-# Every target installs what it needs on Debian 12, and keeps what it makes under build/.
+# Given GCC 16 and CMake 4.4, every target installs what else it needs on Debian 12. What it makes
+# stays under build/.
 #
 #   make demo       train and explain a network through the server
 #   make build      the server, tests and benchmarks, into build/bin

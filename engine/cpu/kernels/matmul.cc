@@ -124,7 +124,8 @@ HWY_INLINE void MultiplyTile(Strip<T>& strip, int64_t first) {
     for (const auto* const end = strip.prefetch += count; next != end; ++next) {
       __builtin_prefetch(*next, 0, 2);
       __builtin_prefetch(*next + kPrefetchBytes / 2, 0, 2);
-#pragma GCC unroll 4
+      // Unrolled further, its sums would spill.
+#pragma GCC unroll 2
       for (int64_t k = 0; k < kTermsPerPrefetch; ++k) add_term();
     }
   }
