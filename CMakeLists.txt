@@ -36,6 +36,8 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 if(GRADWIRE_SANITIZE)
   add_compile_options(-fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer -O1 -g1)
+  # Watching for the use of a returned function's locals would double the tests' time.
+  add_compile_options(--param=asan-use-after-return=0)
   # Abseil's and gRPC's headers would poison memory that their uninstrumented libraries go on to use.
   add_compile_options(-U__SANITIZE_ADDRESS__)
   add_link_options(-fsanitize=${GRADWIRE_SANITIZE})

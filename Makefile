@@ -14,6 +14,7 @@ VENV = build/venv
 PEERS = build/peers
 INSTALL = deploy/install-packages.sh
 MICROMAMBA = $(shell command -v micromamba)
+GCC_FOLDER = $(abspath $(dir $(shell g++ -print-libgcc-file-name)))
 CONDA_CREATE = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 CLIENT_FILES = $(shell git ls-files client/python 'proto/*.proto')
 CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h'))
@@ -42,7 +43,8 @@ test: build $(VENV)/client.stamp $(GRPCURL)
 sanitize:
 	$(MAKE) test BUILD=build/sanitize SANITIZE=address,undefined
 
-# Clang has a folder of its own, as it cannot read the headers that GCC precompiles.
+# Clang has a folder of its own, as it cannot read the headers that GCC precompiles. It takes GCC's
+# standard library.
 lint: $(VENV)/lint.stamp $(VENV)/client.stamp
 	@$(INSTALL) build test lint
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
@@ -50,7 +52,7 @@ lint: $(VENV)/lint.stamp $(VENV)/client.stamp
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \
-	  -DCMAKE_UNITY_BUILD=OFF
+	  -DCMAKE_UNITY_BUILD=OFF -DCMAKE_CXX_FLAGS=--gcc-install-dir=$(GCC_FOLDER)
 	cmake --build build/lint --target gradwire_proto gradwire_headers gradwire_rpc_headers gradwire_test_headers
 	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy-22 --quiet -p build/lint
 

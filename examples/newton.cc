@@ -3,8 +3,9 @@
 //
 //   gradwire-newton 127.0.0.1:8500
 #include <cmath>
-#include <cstdio>
+#include <exception>
 #include <iostream>
+#include <print>
 
 #include "gradwire/client.h"
 #include "gradwire/control.h"
@@ -25,7 +26,7 @@ absl::StatusOr<std::string> BuildCubeRoot() {
 
 absl::Status Compare(const char* what, const gw::Tensor& computed, double exact) {
   const double value = computed.ToDoubles().front();
-  std::printf("%-18s %16.12f %16.12f\n", what, value, exact);
+  std::println("{:18} {:16.12f} {:16.12f}", what, value, exact);
   if (std::abs(value - exact) <= 1e-10 * std::abs(exact)) return absl::OkStatus();
   return absl::InternalError(std::string(what) + " differs from its closed form");
 }
@@ -43,7 +44,7 @@ absl::Status Run(const gw::Client& client, double a) {
   if (!second.ok()) return second.status();
 
   const double root = std::cbrt(a);
-  std::printf("a = %-14g %16s %16s\n", a, "Newton", "closed form");
+  std::println("a = {:<14g} {:>16} {:>16}", a, "Newton", "closed form");
   absl::Status status = Compare("cube root", first->value, root);
   status.Update(Compare("first derivative", first->gradients.at("a"), root / (3 * a)));
   status.Update(Compare("second derivative", second->tensor, -2 * root / (9 * a * a)));
@@ -52,7 +53,7 @@ absl::Status Run(const gw::Client& client, double a) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc != 2) {
     std::cerr << "usage: gradwire-newton HOST:PORT\n";
     return 2;
@@ -60,4 +61,7 @@ int main(int argc, char** argv) {
   const absl::Status status = Run(gw::Client(argv[1]), 10);
   if (!status.ok()) std::cerr << status << '\n';
   return status.ok() ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <exception>
+#include <iostream>
 
 #include "engine/tensor/status.h"
 #include "server/flags.h"
@@ -82,7 +83,7 @@ int main(int argc, char** argv) {
   try {
     return gradwire::server::Main(argc, argv);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "gradwire-server: %s\n", error.what());
+    std::cerr << "gradwire-server: " << error.what() << '\n';
     return 1;
   }
 }

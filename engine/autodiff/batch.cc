@@ -110,7 +110,7 @@ class Batcher {
   Value BatchedOverride(const ProgramPtr& rule, ValueSpan operands) {
     if (rule == nullptr) return builder_.Override(operands, nullptr);
     Positions all(rule->inputs.size());
-    std::iota(all.begin(), all.end(), 0);
+    std::ranges::iota(all, 0);
     const absl::StatusOr<Transformed> batched = Batcher(*rule, size_).Run(all, true);
     return batched.ok() ? builder_.Override(operands, batched->program)
                         : builder_.Fail(batched.status());

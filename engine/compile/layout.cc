@@ -44,7 +44,7 @@ Value WithRank(Value x, int rank) {
     return Reshape(x, shape);
   }
   Dims order(added);
-  std::iota(order.begin(), order.end(), 0);
+  std::ranges::iota(order, 0);
   for (const int64_t axis : x.instruction().attributes) order.push_back(axis + added);
   return Transpose(WithRank(x.operand(0), rank), order);
 }

@@ -124,8 +124,7 @@ class alignas(64) ThreadPool::Worker {
 };
 
 ThreadPool::ThreadPool(int threads)
-    : threads_(threads > 0 ? threads : AllowedThreads()),
-      workers_(std::make_unique<Worker[]>(threads_ - 1)) {}
+    : threads_(threads > 0 ? threads : AllowedThreads()), workers_(threads_ - 1) {}
 
 ThreadPool::~ThreadPool() = default;
 

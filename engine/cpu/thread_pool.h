@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 
@@ -44,7 +45,7 @@ class ThreadPool {
             absl::FunctionRef<void(int64_t, int64_t)> body) const;
 
   int threads_;
-  std::unique_ptr<Worker[]> workers_;
+  mutable std::vector<Worker> workers_;
 };
 
 // Memory that belongs to one thread and only grows, aligned to a cache line.

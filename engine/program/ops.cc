@@ -147,7 +147,7 @@ Value Iota(Builder& builder, int64_t count) {
   absl::StatusOr<Tensor> numbers = Tensor::Allocate({DType::kInt64, {count}});
   if (!numbers.ok()) return builder.Fail(numbers.status());
   const absl::Span<int64_t> values = numbers->mutable_values<int64_t>();
-  std::iota(values.begin(), values.end(), 0);
+  std::ranges::iota(values, 0);
   return builder.Constant(*std::move(numbers));
 }
 
@@ -316,7 +316,7 @@ Value ArgSort(Value x, int64_t axis, int64_t count, bool descending) {
 
 Dims AllAxes(Value x) {
   Dims axes(x.rank());
-  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::iota(axes, 0);
   return axes;
 }
 

@@ -104,7 +104,7 @@ absl::Status Batches::AddChunk(const DataChunk& chunk) {
 void Batches::Shuffle(uint64_t seed, int64_t position) {
   if (count() == 1) return;
   order_.resize(rows());
-  std::iota(order_.begin(), order_.end(), 0);
+  std::ranges::iota(order_, 0);
   // An odd multiplier, 2^64 over the golden ratio, keeps nearby seeds and positions apart.
   std::mt19937_64 random(seed * 0x9E3779B97F4A7C15 + position);
   std::ranges::shuffle(order_, random);

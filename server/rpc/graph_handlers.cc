@@ -169,7 +169,7 @@ absl::Status ReadWeights(Call& call) {
                       TensorDecoder(graph, request).ReplyEncoding(request->encoding()));
 
   std::vector<int> indices(request->names().empty() ? graph.weights().size() : 0);
-  std::iota(indices.begin(), indices.end(), 0);
+  std::ranges::iota(indices, 0);
   for (const std::string& name : request->names()) {
     GW_ASSIGN_OR_RETURN(indices.emplace_back(), graph.WeightIndex(name));
   }

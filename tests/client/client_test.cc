@@ -118,7 +118,7 @@ TEST(Client, GivesTheServersReasonForRefusingAnUpload) {
 
 TEST(Client, CarriesModelsTensorsAndWeightsPastGrpcsDefaultLimit) {
   Doubles numbers(1 << 20);
-  std::iota(numbers.begin(), numbers.end(), 0);
+  std::ranges::iota(numbers, 0);
   const Tensor large = Vector(numbers);
   GraphBuilder graph;
   const Value x = graph.Input("x", DType::kFloat64, {"n"});

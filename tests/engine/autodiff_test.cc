@@ -29,7 +29,7 @@ ProgramPtr Forward(const Program& program) {
 // (inputs, output cotangents) -> input cotangents
 ProgramPtr Reverse(const Program& program) {
   Positions all(program.inputs.size());
-  std::iota(all.begin(), all.end(), 0);
+  std::ranges::iota(all, 0);
   Builder builder;
   Values inputs;
   Values cotangents;

@@ -236,7 +236,7 @@ TEST(NumbersTest, RandomBitsOfEveryDTypeSurviveTheRoundTrip) {
 
 TEST(MessageWriterTest, WritesWhatProtobufReadsAndBorrowsLargeTensors) {
   std::vector<int32_t> counting(3000);
-  std::iota(counting.begin(), counting.end(), 0);
+  std::ranges::iota(counting, 0);
   const NamedTensor large{"large", Tensor::Of<int32_t>({3, 1000}, counting)};
   const NamedTensor small{"bad\xff", Tensor::Of<uint8_t>({2}, {'a', 'b'})};
   MessageWriter writer(FromText<v1::EvaluateResponse>("version: 7"));

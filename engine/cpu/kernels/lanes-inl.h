@@ -35,7 +35,7 @@ HWY_INLINE Vector<T> LoadFirst(const T* from, int64_t count) {
     return hn::MaskedLoad(hn::FirstN(d, count), d, from);
   } else {
     HWY_ALIGN T lanes[kLanes<T>] = {};
-    for (int64_t i = 0; i < count; ++i) lanes[i] = from[i];
+    for (int64_t i = 0; i < count && i < kLanes<T>; ++i) lanes[i] = from[i];
     return hn::Load(d, lanes);
   }
 }

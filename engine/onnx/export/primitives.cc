@@ -117,7 +117,7 @@ std::string WriteGeluTanh(const Writing& w) {
 
 std::string WriteReduction(const Writing& w, const char* op) {
   Dims axes(w.instruction.attributes[1]);
-  std::iota(axes.begin(), axes.end(), w.instruction.attributes[0]);
+  std::ranges::iota(axes, w.instruction.attributes[0]);
   return w.graph.Add(op, {w.operands[0], w.graph.Ints(axes)});
 }
 
@@ -126,7 +126,7 @@ std::string WriteMatMul(const Writing& w) {
   for (int i = 0; i < 2; ++i) {
     if (w.instruction.attributes[i] == 0) continue;
     Dims order(w.operand(i).type.rank());
-    std::iota(order.begin(), order.end(), 0);
+    std::ranges::iota(order, 0);
     std::swap(order[order.size() - 2], order.back());
     operands[i] = w.graph.Transpose(operands[i], order);
   }

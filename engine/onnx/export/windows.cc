@@ -12,7 +12,7 @@ namespace {
 
 Dims Axes(int64_t first, int64_t count) {
   Dims axes(count);
-  std::iota(axes.begin(), axes.end(), first);
+  std::ranges::iota(axes, first);
   return axes;
 }
 

@@ -47,7 +47,7 @@ std::optional<Equation> Parse(const std::string& text) {
   };
   const auto is_result = [&](char label) {
     return std::ranges::count(equation.output, label) == 1 &&
-           (label == kEllipsis || sides[0].find(label) != Labels::npos);
+           (label == kEllipsis || sides[0].contains(label));
   };
   const bool valid = sides.size() <= 2 && std::ranges::all_of(equation.inputs, is_term) &&
                      is_term(equation.output) && std::ranges::all_of(equation.output, is_result);
@@ -62,11 +62,9 @@ Labels WithEllipsisOf(Labels labels, int64_t axes) {
   return labels.replace(position, 1, numbered);
 }
 
-bool Has(const Labels& labels, char label) { return labels.find(label) != Labels::npos; }
-
 // Those of `labels` that are among `others`, or else those that are not.
 Labels FilterLabels(Labels labels, const Labels& others, bool among) {
-  std::erase_if(labels, [&](char label) { return Has(others, label) != among; });
+  std::erase_if(labels, [&](char label) { return others.contains(label) != among; });
   return labels;
 }
 
@@ -83,7 +81,7 @@ class Contraction {
     for (size_t i = 0; i < equation.inputs.size() && builder_.ok(); ++i) {
       const int64_t open_axes = in[i].rank() + 1 - std::ssize(equation.inputs[i]);
       const Labels labels = WithEllipsisOf(equation.inputs[i], open_axes);
-      if (Has(equation.inputs[i], kEllipsis)) widest = std::max(widest, open_axes);
+      if (equation.inputs[i].contains(kEllipsis)) widest = std::max(widest, open_axes);
       if (std::ssize(labels) == in[i].rank()) {
         Add(in[i], labels);
       } else {
@@ -120,7 +118,7 @@ class Contraction {
       }
       if (size == 1) continue;
       known = size;
-      if (!Has(term.labels, label)) term.labels += label;
+      if (!term.labels.contains(label)) term.labels += label;
       strides[label] += dense[axis];
     }
     const Dims shape = ShapeOf(term.labels);
@@ -188,7 +186,7 @@ class Contraction {
   // The term as matrices [batch, rows, columns], and whether they are stored transposed.
   std::pair<Value, bool> AsMatrices(const Term& term, const Labels& batch, Labels rows,
                                     Labels columns) const {
-    const bool transposed = !term.labels.empty() && Has(rows, term.labels.back());
+    const bool transposed = !term.labels.empty() && rows.contains(term.labels.back());
     if (transposed) std::swap(rows, columns);
     Dims shape = {Product(ShapeOf(rows)), Product(ShapeOf(columns))};
     if (!batch.empty()) shape.insert(shape.begin(), Product(ShapeOf(batch)));

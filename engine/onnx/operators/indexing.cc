@@ -87,7 +87,7 @@ Value SliceRanges(Value x, DimSpan starts, DimSpan ends, Dims axes, Dims steps) 
   if (steps.empty()) steps.assign(count, 1);
   if (axes.empty()) {
     axes.resize(count);
-    std::iota(axes.begin(), axes.end(), 0);
+    std::ranges::iota(axes, 0);
   }
   if (ends.size() != count || axes.size() != count || steps.size() != count) {
     return builder.Invalid("starts, ends, axes and steps must be equally long, not ", count, ", ",

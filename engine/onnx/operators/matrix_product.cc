@@ -11,8 +11,7 @@ Value NumberMatMul(Value a, Value b, bool transpose_a, bool transpose_b) {
     return MatMul(a, b, transpose_a, transpose_b);
   }
   const auto terms = static_cast<uint64_t>(a.shape()[a.rank() - (transpose_a ? 2 : 1)]);
-  const int digit_bits =
-      (std::numeric_limits<double>::digits - static_cast<int>(std::bit_width(terms))) / 2;
+  const int digit_bits = (std::numeric_limits<double>::digits - std::bit_width(terms)) / 2;
   const int bits = 8 * static_cast<int>(SizeOf(a.dtype()));
   const auto digit = [&](Value x, int shift) {
     if (bits <= digit_bits) return Cast(x, DType::kFloat64);

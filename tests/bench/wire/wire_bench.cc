@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <cstdio>
 #include <exception>
+#include <iostream>
 #include <optional>
+#include <print>
 #include <stdexcept>
 
 #include "absl/flags/flag.h"
@@ -102,9 +104,9 @@ void Run(const std::string& address, const std::string& name, int rounds) {
 
   const char* separator = "{";
   for (const Side& side : sides) {
-    std::printf(R"(%s"%s": {"p50_us": %.1f, "calls_per_second": %.0f)", separator, side.name,
-                Median(side.latencies), Median(side.rates));
-    if (side.stream) std::printf(R"(, "stream_p50_us": %.1f)", Median(side.stream_latencies));
+    std::print(R"({}"{}": {{"p50_us": {:.1f}, "calls_per_second": {:.0f})", separator, side.name,
+               Median(side.latencies), Median(side.rates));
+    if (side.stream) std::print(R"(, "stream_p50_us": {:.1f})", Median(side.stream_latencies));
     separator = "}, ";
   }
   std::puts("}}");
@@ -120,7 +122,7 @@ int main(int argc, char** argv) {
     gradwire::bench::Run(absl::GetFlag(FLAGS_server), absl::GetFlag(FLAGS_graph),
                          absl::GetFlag(FLAGS_rounds));
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "gradwire-wire-bench: %s\n", error.what());
+    std::cerr << "gradwire-wire-bench: " << error.what() << '\n';
     return 1;
   }
 }

@@ -110,7 +110,7 @@ TEST(LoopTest, TheCounterAsAScanOutputHasEachTripsOwnValue) {
       y = Loop<body = b (i, go) => (go, i) {}>(n) })"),
                     {{"n", Count(70)}});
   Numbers expected(70);
-  std::iota(expected.begin(), expected.end(), 0);
+  std::ranges::iota(expected, 0);
   EXPECT_EQ(probe.Value(), expected);
   EXPECT_EQ(probe.Type(), "int64[70]");
 }
@@ -152,7 +152,7 @@ TEST(LoopTest, AScanOutputMayNot) {
 void ExpectSumOfSquares(const absl::StatusOr<Model>& model, int trips, int length) {
   SCOPED_TRACE(absl::StrCat(trips, " trips over ", length));
   Numbers x(length);
-  std::iota(x.begin(), x.end(), 1);
+  std::ranges::iota(x, 1);
   Numbers gradient(length);
   for (int i = 0; i < trips; ++i) gradient[i] = 2 * x[i];
   const Probe probe(model, {{"x", List(x)}, {"n", Count(trips)}});

@@ -8,7 +8,7 @@ namespace gradwire {
 namespace {
 
 using enum DType;
-using std::exp, std::pow, std::sqrt, std::tanh, std::numbers::ln2;
+using std::pow, std::sqrt, std::tanh, std::numbers::ln2;
 
 // clang-format off
 std::vector<OperatorRow> NormalizationRows() {
