@@ -32,5 +32,5 @@ def forms(row: Row, settings: Settings) -> Iterator[Form]:
                 options = {"batch_size": row.batch, "shuffle": False, "progress": False}
                 call = partial(client.train, "m", inputs, loss=loss, **options)
                 call()
-                results = dict(client.weights("m"))
+                results = {k: v for k, v in client.weights("m").items() if k in row.weights}
         yield Form("Python", results, sampler(call), row.steps)
