@@ -20,11 +20,6 @@ constexpr size_t kMaxOrder = 3;
 constexpr double kStep = 1e-5;
 constexpr double kTolerance = 1e-7;
 
-Dims Joined(Dims front, const Dims& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 // Weighs the leading axes of `derivative`, which hold `size` elements, by each of `count`
 // cotangents.
 Numbers Pull(const Numbers& derivative, const Tensor& cotangents, int64_t count, int64_t rest) {
