@@ -1,6 +1,8 @@
 #include "engine/autodiff/linearize.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 
 #include "absl/container/flat_hash_map.h"
 #include "engine/autodiff/jvp.h"
@@ -10,8 +12,9 @@
 namespace gradwire {
 namespace {
 
-// For a program of a few scalars at a time, computing it again costs less than keeping each one.
-bool IsCheaperToRepeat(const Program& program) {
+// Whether it works on a few scalars at a time, each of which would cost more to keep in a tensor of
+// its own than to compute.
+bool IsOfScalars(const Program& program) {
   constexpr int64_t kMaxElements = 8;
   const auto is_small = [](const Instruction& instruction) {
     return instruction.op == Op::kInput || instruction.op == Op::kConstant ||
@@ -26,9 +29,41 @@ bool IsCheaperToRepeat(const Program& program) {
          std::ranges::all_of(program.instructions, reads_small);
 }
 
+// Joins the residuals that `is_packed` into one vector for each dtype. Returns those that are left
+// and then the vectors, and makes `linear` take those in their place.
+absl::StatusOr<Values> Pack(ValueSpan residuals, absl::FunctionRef<bool(Value)> is_packed,
+                            ProgramPtr& linear) {
+  Builder builder;
+  Values kept;
+  Values arguments(linear->inputs.size());
+  std::map<DType, Positions> packs;
+  for (int32_t i = 0; i < std::ssize(residuals); ++i) {
+    if (is_packed(residuals[i])) {
+      packs[residuals[i].dtype()].push_back(i);
+    } else {
+      arguments[i] = builder.Input(kept.emplace_back(residuals[i]).type());
+    }
+  }
+  for (const Positions& members : packs | std::views::values) {
+    Values parts;
+    for (const int32_t i : members) parts.push_back(Reshape(residuals[i], {residuals[i].size()}));
+    const Value pack = builder.Input(kept.emplace_back(Concat(parts, 0)).type());
+    for (int64_t offset = 0; const int32_t i : members) {
+      arguments[i] = Reshape(Slice(pack, 0, offset, residuals[i].size()), residuals[i].shape());
+      offset += residuals[i].size();
+    }
+  }
+  for (size_t i = residuals.size(); i < arguments.size(); ++i) {
+    arguments[i] = builder.Input((*linear)[linear->inputs[i]].type);
+  }
+  GW_ASSIGN_OR_RETURN(linear, builder.Build(builder.Inline(*linear, arguments)));
+  return kept;
+}
+
 }  // namespace
 
-absl::StatusOr<Linearization> Linearize(const Program& program, const Positions& active_inputs) {
+absl::StatusOr<Linearization> Linearize(const Program& program, const Positions& active_inputs,
+                                        std::optional<int32_t> carried) {
   Builder builder;
   const Duals inputs = DualInputs(builder, program, active_inputs);
   const Duals outputs = Jvp(builder, program, inputs);
@@ -45,26 +80,33 @@ absl::StatusOr<Linearization> Linearize(const Program& program, const Positions&
     output_tangents.push_back(tangent);
   }
 
+  const bool of_scalars = IsOfScalars(program);
+  Values residuals = Frontier(output_tangents, [&](Value value) {
+    return is_tangent[value.id()] || value.op() == Op::kReshape ||
+           (of_scalars && !carried && value.op() != Op::kInput);
+  });
+  Values linear_inputs = residuals;
+  for (const int32_t active : active_inputs) linear_inputs.push_back(inputs.tangents[active]);
+  GW_ASSIGN_OR_RETURN(result.linear, builder.Extract(linear_inputs, output_tangents));
+  if (of_scalars && carried) {
+    const auto lasts_a_trip = [&](Value value) {
+      return !std::ranges::contains(ValueSpan(inputs.primals).subspan(*carried), value);
+    };
+    GW_ASSIGN_OR_RETURN(residuals, Pack(residuals, lasts_a_trip, result.linear));
+  }
+
   // The inputs and outputs of `forward`, which gains an output for each other residual.
   Values visible = inputs.primals;
   visible.append_range(outputs.primals);
   absl::flat_hash_map<ValueId, int32_t> positions;
   for (int32_t i = 0; i < std::ssize(visible); ++i) positions.try_emplace(visible[i].id(), i);
-  const bool repeat = IsCheaperToRepeat(program);
-  Values linear_inputs = Frontier(output_tangents, [&](Value value) {
-    return is_tangent[value.id()] || value.op() == Op::kReshape ||
-           (repeat && value.op() != Op::kInput);
-  });
-  for (const Value residual : linear_inputs) {
+  for (const Value residual : residuals) {
     const auto [entry, added] = positions.try_emplace(residual.id(), std::ssize(visible));
     if (added) visible.push_back(residual);
     result.saved.push_back(entry->second);
   }
-  for (const int32_t active : active_inputs) linear_inputs.push_back(inputs.tangents[active]);
-
   const ValueSpan forward_outputs = ValueSpan(visible).subspan(inputs.primals.size());
   GW_ASSIGN_OR_RETURN(result.forward, builder.Extract(inputs.primals, forward_outputs));
-  GW_ASSIGN_OR_RETURN(result.linear, builder.Extract(linear_inputs, output_tangents));
   result.bytes = result.forward->Footprint() + result.linear->Footprint();
   return result;
 }

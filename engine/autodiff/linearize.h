@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,7 +25,11 @@ struct Linearization {
   int64_t Footprint() const { return bytes; }
 };
 
-absl::StatusOr<Linearization> Linearize(const Program& program, const Positions& active_inputs);
+// `carried` is for the body of a loop: how many of its first inputs last only a trip. Scalar work
+// is otherwise done again for the derivative, but a loop's residuals are kept, all in one row a
+// trip.
+absl::StatusOr<Linearization> Linearize(const Program& program, const Positions& active_inputs,
+                                        std::optional<int32_t> carried = {});
 
 struct Transposition {
   static constexpr int64_t kDense = -1;

@@ -208,7 +208,7 @@ absl::StatusOr<TransformedLoop> BatchLoop(const LoopBody& body, Positions batche
 absl::StatusOr<LoopLinearization> LinearizeLoop(const LoopBody& body, Positions active) {
   LoopLinearization result{.forward = body};
   do {
-    GW_ASSIGN_OR_RETURN(result.trip, Linearize(*body.program, active));
+    GW_ASSIGN_OR_RETURN(result.trip, Linearize(*body.program, active, body.carried));
   } while (CarryOver(body, result.trip.active_outputs, active));
   result.active_inputs = std::move(active);
 

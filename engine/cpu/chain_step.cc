@@ -54,7 +54,9 @@ class SummingChainStep : public Step {
       : Step(source, chain.nanoseconds()),
         chain_(std::move(chain)),
         block_rows_(chain_.block_rows(chain_.columns())),
-        tasks_(CeilDiv(chain_.rows(), kTaskBlocks * block_rows_)) {
+        task_rows_(block_rows_ *
+                   std::clamp<int64_t>(chain_.rows() / block_rows_ / kMinTasks, 1, kMaxTaskBlocks)),
+        tasks_(CeilDiv(chain_.rows(), task_rows_)) {
     for (const ValueId id : source.group.sums) {
       const DType dtype = source.program[id].type.dtype;
       const Sum& sum = sums_.emplace_back(
@@ -71,8 +73,8 @@ class SummingChainStep : public Step {
     ParallelFor(tasks_, [&](int64_t begin, int64_t end) {
       std::byte* scratch = KernelScratch(chain_.scratch_bytes());
       for (int64_t task = begin; task < end; ++task) {
-        const int64_t row = task * kTaskBlocks * block_rows_;
-        const int64_t rows = std::min(kTaskBlocks * block_rows_, chain_.rows() - row);
+        const int64_t row = task * task_rows_;
+        const int64_t rows = std::min(task_rows_, chain_.rows() - row);
         for (const Sum& sum : sums_)
           std::memset(scratch + sum.block, 0, block_rows_ * sum.row_bytes);
         chain_.Run(frame, {0, row, rows, 0, columns}, {}, scratch, failure);
@@ -90,7 +92,8 @@ class SummingChainStep : public Step {
   }
 
  private:
-  static constexpr int64_t kTaskBlocks = 16;
+  static constexpr int64_t kMaxTaskBlocks = 16;
+  static constexpr int64_t kMinTasks = 4;  // Where there are blocks enough.
 
   struct Sum {
     ReduceKernel reduce;
@@ -102,6 +105,7 @@ class SummingChainStep : public Step {
 
   Chain chain_;
   int64_t block_rows_;
+  int64_t task_rows_;
   int64_t tasks_;
   std::vector<Sum> sums_;
   int64_t partial_bytes_ = 0;

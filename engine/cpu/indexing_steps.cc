@@ -15,6 +15,7 @@ class IndexingStep : public Step {
  public:
   IndexingStep(const StepSource& source, const TensorType& table, const TensorType& selection)
       : Step(source, CopyNanoseconds(2 * selection.bytes() + source.anchor().type.bytes())),
+        dtype_(table.dtype),
         split_(table.shape, source.anchor().attributes[0]),
         row_bytes_(split_.inner * SizeOf(table.dtype)),
         lists_(Product(DimSpan(table.shape).first(source.anchor().attributes[1]))),
@@ -65,8 +66,29 @@ class IndexingStep : public Step {
     });
   }
 
-  // Each thread owns some rows of the table, so that sums keep the order of the indices.
+  // A row of one number is not worth the call of a kernel.
   void ScatterAdd(std::byte* selection, DimSpan indices, std::byte* table) const {
+    if (split_.inner == 1 && dtype_ == DType::kFloat32) {
+      return ScatterRows(selection, indices, table, kAddNumber<float>);
+    }
+    if (split_.inner == 1 && dtype_ == DType::kFloat64) {
+      return ScatterRows(selection, indices, table, kAddNumber<double>);
+    }
+    ScatterRows(selection, indices, table, [&](std::byte* sum, std::byte* term) {
+      const BlockOperand operands[] = {{sum, 0, false}, {sum, 0, false}, {term, 0, false}};
+      add_(operands, 1, split_.inner);
+    });
+  }
+
+  template <typename T>
+  static constexpr auto kAddNumber = [](std::byte* sum, const std::byte* term) {
+    *reinterpret_cast<T*>(sum) += *reinterpret_cast<const T*>(term);
+  };
+
+  // Each thread owns some rows of the table, so that sums keep the order of the indices.
+  template <typename AddRow>
+  void ScatterRows(std::byte* selection, DimSpan indices, std::byte* table,
+                   const AddRow& add_row) const {
     const int64_t length = split_.length;
     ParallelFor(split_.outer * length, [&](int64_t begin, int64_t end) {
       std::memset(table + begin * row_bytes_, 0, (end - begin) * row_bytes_);
@@ -75,15 +97,13 @@ class IndexingStep : public Step {
         for (int64_t i = 0; i < count_; ++i) {
           const int64_t row = outer * length + RowOf(list[i]);
           if (row < begin || row >= end) continue;
-          const BlockOperand sum{table + row * row_bytes_, 0, false};
-          const BlockOperand operands[] = {
-              sum, sum, {selection + (outer * count_ + i) * row_bytes_, 0, false}};
-          add_(operands, 1, split_.inner);
+          add_row(table + row * row_bytes_, selection + (outer * count_ + i) * row_bytes_);
         }
       }
     });
   }
 
+  DType dtype_;
   AxisSplit split_;
   int64_t row_bytes_;
   int64_t lists_;  // Of indices: one for each place in the axes that they share with the table.

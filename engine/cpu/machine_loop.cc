@@ -36,7 +36,8 @@ constexpr x86::Gp kTripsLeft = x86::r12;
 // Debian 12's miscompiles a spilled vmovd.
 //
 // A ZeroMul is assembled as a plain product. The two differ only where that is NaN, and arithmetic
-// passes a NaN on, so it is enough to look at the values that leave the arithmetic.
+// passes a NaN on, so it is enough to look at the values that leave the arithmetic. With a sum it
+// rounds once: only derivatives have it, and matrix products round theirs so too.
 class LoopAssembler {
  public:
   LoopAssembler(const ScalarCode& code, const std::vector<BlockRole>& roles, size_t registers,
@@ -61,6 +62,7 @@ class LoopAssembler {
     const asmjit::Label top = asm_.newLabel();
     asm_.align(asmjit::AlignMode::kCode, kCacheLine);
     asm_.bind(top);
+    block_in_rax_.reset();
     for (const Operation& operation : code_.operations_) {
       operation.code == Code::kCall ? Call(operation) : Arithmetic(operation);
       ++time_;
@@ -109,7 +111,9 @@ class LoopAssembler {
   }
   // Good until the next one.
   x86::Mem Address(const Transfer& transfer) {
-    asm_.mov(x86::rax, DataOf(transfer.location.block));
+    if (std::exchange(block_in_rax_, transfer.location.block) != transfer.location.block) {
+      asm_.mov(x86::rax, DataOf(transfer.location.block));
+    }
     return x86::ptr(x86::rax, static_cast<int32_t>(transfer.location.offset), transfer.bytes);
   }
   static x86::Mem Slot(Register place) {
@@ -202,14 +206,14 @@ class LoopAssembler {
     const auto is = [&](Register place, ScalarCode::Constant constant) {
       return place == ScalarCode::RegisterOf(constant, value.is_double);
     };
+    if (zero_wins && !is(c, ScalarCode::kNothing)) return FusedProductSum(operation);
     const bool subtracts = is(b, ScalarCode::kMinusOne);
     x86::Xmm left = Fetch(subtracts ? c : a);
     const x86::Xmm to = Allocate(value);
     value.at_home = false;
     const auto emit = [&](inst::Id in_float32, inst::Id in_float64, Register right) {
-      const std::optional<x86::Xmm>& copy = values_[right].copy;
       asm_.emit(value.is_double ? in_float64 : in_float32, to, std::exchange(left, to),
-                copy ? asmjit::Operand(*copy) : asmjit::Operand(Home(right)));
+                Operand(right));
     };
     if (code == Code::kDiv32 || code == Code::kDiv64) {
       emit(inst::kIdVdivss, inst::kIdVdivsd, b);
@@ -219,6 +223,25 @@ class LoopAssembler {
       if (!is(b, ScalarCode::kOne)) emit(inst::kIdVmulss, inst::kIdVmulsd, b);
       if (!is(c, ScalarCode::kNothing)) emit(inst::kIdVaddss, inst::kIdVaddsd, c);
     }
+  }
+
+  void FusedProductSum(const Operation& operation) {
+    const x86::Xmm factor = Fetch(operation.b);
+    Value& value = values_[operation.result];
+    const x86::Xmm to = Allocate(value);
+    value.at_home = false;
+    if (const std::optional<x86::Xmm>& term = values_[operation.c].copy) {
+      asm_.vmovaps(to, *term);
+    } else {
+      Load(to, Home(operation.c));
+    }
+    asm_.emit(value.is_double ? inst::kIdVfmadd231sd : inst::kIdVfmadd231ss, to, factor,
+              Operand(operation.a));
+  }
+
+  asmjit::Operand Operand(Register place) {
+    const std::optional<x86::Xmm>& copy = values_[place].copy;
+    return copy ? asmjit::Operand(*copy) : asmjit::Operand(Home(place));
   }
 
   void Check(Register place) {
@@ -238,6 +261,7 @@ class LoopAssembler {
     asm_.mov(x86::rsi, kNumbers);
     asm_.mov(x86::rax, asmjit::imm(&ScalarCode::RunCall));
     asm_.call(x86::rax);
+    block_in_rax_.reset();
     asm_.test(x86::al, x86::al);
     asm_.jz(exit_);
   }
@@ -273,6 +297,7 @@ class LoopAssembler {
   std::vector<Value> values_;                          // By ScalarCode's register.
   std::vector<Value*> held_;                           // By vector register, of those not pinned.
   std::vector<std::pair<Location, x86::Xmm>> pinned_;  // The carried ones.
+  std::optional<int32_t> block_in_rax_;
   size_t time_ = 0;
 };
 
@@ -280,7 +305,7 @@ std::unique_ptr<MachineLoop> MachineLoop::Create(const ScalarCode& code,
                                                  const std::vector<BlockRole>& roles,
                                                  bool conditional) {
   const asmjit::CpuInfo& host = asmjit::CpuInfo::host();
-  if (host.arch() != asmjit::Arch::kX64 || !host.features().x86().hasAVX()) return nullptr;
+  if (host.arch() != asmjit::Arch::kX64 || !host.features().x86().hasFMA()) return nullptr;
   struct Errors : asmjit::ErrorHandler {
     void handleError(asmjit::Error /*error*/, const char* /*message*/,
                      asmjit::BaseEmitter* /*origin*/) override {

@@ -2,7 +2,7 @@
 //
 // The trips of a small loop, such as an ODE solver's, are one long chain of dependent operations.
 // Only with its values in registers does that run at the processor's latency: 10 times as fast as
-// ScalarCode::Run, to the same bits.
+// ScalarCode::Run. The bits are the same, but for the rounding of a derivative's sums.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +22,7 @@ struct BlockRole {
 
 class MachineLoop {
  public:
-  // Null where the processor is not an x86-64 with AVX, or the system lets no new code run. `code`
+  // Null where the processor is not an x86-64 with FMA, or the system lets no new code run. `code`
   // must outlive it. A conditional loop ends once the byte in block 0 is zero.
   static std::unique_ptr<MachineLoop> Create(const ScalarCode& code,
                                              const std::vector<BlockRole>& roles, bool conditional);

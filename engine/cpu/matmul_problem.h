@@ -36,9 +36,10 @@ struct MatMulProblem {
 
   double Nanoseconds() const {
     constexpr double kBytesPerNanosecond = 180;  // Multiplied and added.
-    // A few rows or columns cost as much as several, being bound by loads or wasting lanes.
+    // A few rows, columns or terms cost as much as several: they are bound by loads, waste lanes or
+    // are outweighed by storing their sums.
     return static_cast<double>(batches * (rows + 2)) * static_cast<double>(RoundUp(columns, 8)) *
-           static_cast<double>(depth * element) / kBytesPerNanosecond;
+           static_cast<double>((depth + 8) * element) / kBytesPerNanosecond;
   }
 
   // From the given corner of one batch's matrix.

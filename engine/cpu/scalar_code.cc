@@ -1,5 +1,6 @@
 #include "engine/cpu/scalar_code.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <ranges>
@@ -34,6 +35,12 @@ ScalarCode::ScalarCode() {
 
 ScalarCode::Register ScalarCode::Append(Operation operation) {
   operation.result = register_count_++;
+  if (operation.code == Code::kNone || operation.code == Code::kCall) {
+    depths_.push_back(0);
+  } else {
+    depths_.push_back(1 +
+                      std::max({depths_[operation.a], depths_[operation.b], depths_[operation.c]}));
+  }
   return operations_.emplace_back(operation).result;
 }
 
@@ -45,7 +52,8 @@ void ScalarCode::Store(Register from, Location to, DType dtype) {
   stores_.push_back({to, from, static_cast<int32_t>(SizeOf(dtype))});
 }
 
-ScalarCode::Operation ScalarCode::Arithmetic(Op op, bool is_double, Register x, Register y) const {
+ScalarCode::Operation ScalarCode::Arithmetic(Op op, bool is_double, Register x, Register y) {
+  if (depths_[x] > depths_[y] && op != Op::kSub && op != Op::kDiv) std::swap(x, y);
   const Code code = is_double ? Code::kMulAdd64 : Code::kMulAdd32;
   const Register one = RegisterOf(kOne, is_double);
   const Register minus_one = RegisterOf(kMinusOne, is_double);
@@ -65,6 +73,13 @@ ScalarCode::Operation ScalarCode::Arithmetic(Op op, bool is_double, Register x, 
       return {code, false, x, minus_one, nothing};
     case Op::kMul:
     case Op::kZeroMul:
+      // The factor that is ready sooner takes the other's sign, which shortens the longest chain.
+      if (const Operation late = operations_[y]; late.code == code && late.b == minus_one &&
+                                                 late.c == nothing &&
+                                                 depths_[x] < depths_[late.a]) {
+        return {code, op == Op::kZeroMul, Append({code, false, x, minus_one, nothing}), late.a,
+                nothing};
+      }
       return {code, op == Op::kZeroMul, x, y, nothing};
     case Op::kDiv:
       return {is_double ? Code::kDiv64 : Code::kDiv32, false, x, y};
@@ -100,6 +115,7 @@ void ScalarCode::Finish() {
       needed[operation.a] = needed[operation.b] = needed[operation.c] = true;
     }
   }
+  depths_ = {};
   std::erase_if(operations_, [&](const Operation& each) {
     return each.code == Code::kNone || !needed[each.result];
   });

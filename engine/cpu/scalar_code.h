@@ -73,12 +73,13 @@ class ScalarCode {
 
   Register Append(Operation operation);
   // Code::kNone if the machine has no such operation.
-  Operation Arithmetic(Op op, bool is_double, Register x, Register y) const;
+  Operation Arithmetic(Op op, bool is_double, Register x, Register y);
   // This thread's memory for the registers, with the constants in place.
   Number* NewNumbers() const;
   static bool RunCall(const Call& call, Number* numbers);
 
   std::vector<Operation> operations_;  // Until Finish, one for each register.
+  std::vector<int32_t> depths_;        // Likewise: the arithmetic that it has to wait for.
   Register register_count_ = 0;
   std::vector<Transfer> loads_;
   std::vector<Call> calls_;

@@ -49,9 +49,10 @@ Values RandomTrip(std::mt19937& random, Values values, int outputs, bool with_ca
                              ZeroMul(a, b) * 0.125,
                              a / (b * b + 1.0),
                              a * b - a,
+                             ZeroMul(-a, 0.5) + b,  // Exact, so rounding once changes nothing.
                              Apply(Op::kTanh, {a}),
                              Select(Less(a, b), a, ZeroMul(a, b))};
-    values.push_back(choices[random() % (with_calls ? 8 : 6)]);
+    values.push_back(choices[random() % (with_calls ? 9 : 7)]);
   }
   Values results(outputs);
   std::ranges::generate(results, any);
@@ -107,7 +108,7 @@ TEST_P(ScalarLoopTest, StopsAtItsConditionOrAnError) {
 #ifdef __x86_64__
 // Else the tests above would pass on the interpreter alone.
 TEST(MachineLoopTest, RunsEveryTripThatMeetsNoNan) {
-  if (!__builtin_cpu_supports("avx")) GTEST_SKIP() << "the processor has no AVX";
+  if (!__builtin_cpu_supports("fma")) GTEST_SKIP() << "the processor has no FMA";
   cpu::ScalarCode code;
   const auto x = code.Load({0, 0}, DType::kFloat64);
   const auto row = code.Load({1, 0}, DType::kFloat64);

@@ -23,7 +23,6 @@ template <AnyPack P> HWY_INLINE P Mul(P a, P b) { return a * b; }
 template <AnyPack P> HWY_INLINE P Div(P a, P b) { return a / b; }
 template <AnyPack P> HWY_INLINE P Min(P a, P b) { return Where(IsNumber(b), AtMost(a, b), b); }
 template <AnyPack P> HWY_INLINE P Max(P a, P b) { return Where(IsNumber(b), AtLeast(a, b), b); }
-template <AnyPack P> HWY_INLINE P ZeroMul(P a, P b) { return ZeroWhere((a == 0) | (b == 0), a * b); }
 template <AnyPack P> HWY_INLINE P Sqrt(P a) { return SquareRoot(a); }
 
 template <AnyPack P> HWY_INLINE P Relu(P x) { return AtLeast(x, 0); }
@@ -45,6 +44,15 @@ template <AnyPack P>
 HWY_INLINE P RoundDown(P x) {
   const P nearest = Round(x);
   return Where(nearest > x, nearest - 1, nearest);
+}
+
+template <AnyPack P>
+HWY_INLINE P ZeroMul(P a, P b) {
+  const P product = a * b;
+  if (AllNumbers(product)) [[likely]] {
+    return product;
+  }
+  return Where(IsNumber(product), product, ZeroWhere((a == 0) | (b == 0), product));
 }
 
 template <AnyPack P>

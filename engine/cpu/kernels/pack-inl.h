@@ -103,6 +103,11 @@ struct Pack<T, kVectors, std::index_sequence<kI...>> {
   GW_PACK_OP Mask operator>=(Pack a, Pack b) { return b <= a; }
   // False for NaN.
   GW_PACK_OP Mask IsNumber(Pack a) { return {hn::Eq(a.parts[kI], a.parts[kI])...}; }
+  // True only if no element is NaN. Infinities of both signs can make it false too.
+  GW_PACK_OP bool AllNumbers(Pack a) {
+    const auto sum = (a.parts[kI] + ...);
+    return hn::AllTrue(Tag<T>(), hn::Eq(sum, sum));
+  }
   GW_PACK_OP Pack Where(Mask mask, Pack yes, Pack no) {
     return Pack(hn::IfThenElse(mask.parts[kI], yes.parts[kI], no.parts[kI])...);
   }
