@@ -1,27 +1,27 @@
 """Evaluation and every kind of derivative, which a client and its streams have in common."""
 
 import itertools
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 import grpc
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from gradwire import _proto as pb
 from gradwire._connection import Connection
 from gradwire._error import Error, from_request_error, invalid_argument
+from gradwire._requests import Mode, Names, VersionRef, gradient_request, select, to_names
 from gradwire._results import Derivative, Gradients, Hessian, Jvp, Tensors
 from gradwire._tensors import Array, Inputs, argument, arguments, decode, encode
 from gradwire._wire import Parts
 
-Names = str | Iterable[str]
-Mode = Literal["auto", "forward", "reverse"]
-_CallsT = TypeVar("_CallsT", bound="Calls")
+# Takes one request of Evaluate or Gradient to the server: the method, the request and a timeout.
+Carrier = Callable[[str, Parts, float | None], Awaitable[bytes]]
+TapeT = TypeVar("TapeT")
 
-_MODES = {"auto": None, "forward": "FORWARD", "reverse": "REVERSE"}
 _RELEASE_SECONDS = 5
 
 
@@ -43,72 +43,69 @@ class Keep:
         return fields
 
 
-class Evaluation(Tensors):
+class Evaluation(Tensors, Generic[TapeT]):
     """The outputs of `evaluate`."""
 
-    _tape: "Tape | None" = None
+    _tape: TapeT | None = None
 
     @property
-    def tape(self) -> "Tape":
+    def tape(self) -> TapeT:
         if self._tape is None:
             raise AttributeError("there is no tape: pass keep=gradwire.Keep(...) to evaluate")
         return self._tape
 
 
-class Calls(ABC):
+class Calls(Generic[TapeT]):
     """In a derivative, `of` and `wrt` name any float tensors: inputs, weights or inner ones.
 
     `of` may be left out if the graph has one output, and its value comes with the result. A tangent
     or cotangent with one more axis, in front, is many at once; the results then have that axis too.
+    With `training`, Dropout and BatchNormalization act as they do in `train`; nothing is stored.
     """
 
-    _connection: Connection
+    def __init__(
+        self, connection: Connection, carry: Carrier, make_tape: Callable[[str], TapeT]
+    ) -> None:
+        self._connection = connection
+        self._carry = carry
+        self._make_tape = make_tape
 
-    @abstractmethod
-    def _call(self, method: str, request: Parts, timeout: float | None) -> bytes:
-        """Carries one request of Evaluate or Gradient."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def __enter__(self: _CallsT) -> _CallsT:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def evaluate(
+    async def evaluate(
         self,
         graph: str,
         inputs: Inputs,
         *,
         outputs: Names | None = None,
         keep: Keep | None = None,
-        version: int | None = None,
+        training: bool = False,
+        version: VersionRef = None,
         timeout: float | None = None,
-    ) -> Evaluation:
+    ) -> Evaluation[TapeT]:
         """Computes the graph's declared outputs, or any of its tensors named in `outputs`.
 
         With `keep`, the result's `tape` can run the backward pass later.
         """
         request = pb.EvaluateRequest(
             graph=graph,
-            version=version,
+            **select(version),
+            training=training,
             outputs=to_names(outputs),
             encoding="RAW",
             keep_tape=keep.to_fields() if keep else None,
         )
         parts = encode(request, inputs=arguments(inputs))
-        reply, tensors = decode(pb.EvaluateResponse, self._call("Evaluate", parts, timeout))
+        reply, tensors = decode(pb.EvaluateResponse, await self._carry("Evaluate", parts, timeout))
         if reply.HasField("error"):
             raise from_request_error(reply.error)
-        result = Evaluation({tensor.name: tensor.to_array() for tensor in tensors["outputs"]})
+        result: Evaluation[TapeT] = Evaluation(
+            {tensor.name: tensor.to_array() for tensor in tensors["outputs"]}
+        )
         result.version = reply.version
         if keep:
-            result._tape = Tape(self, reply.tape)
+            result._tape = self._make_tape(reply.tape)
         return result
 
-    def gradient(
+    async def gradient(
         self,
         graph: str,
         inputs: Inputs,
@@ -117,17 +114,19 @@ class Calls(ABC):
         wrt: Names,
         cotangent: ArrayLike | None = None,
         per_example: bool = False,
-        version: int | None = None,
+        training: bool = False,
+        version: VersionRef = None,
         timeout: float | None = None,
     ) -> Gradients:
         """The gradient of sum(cotangent * of) for each of `wrt`. The default cotangent is all ones.
 
         With `per_example`, that for each row of the inputs alone, along a first axis.
         """
-        request = gradient_request("PER_EXAMPLE" if per_example else "VJP", graph, version, of, wrt)
-        return self._differentiate(request, inputs, timeout, cotangent=cotangent)
+        kind = "PER_EXAMPLE" if per_example else "VJP"
+        request = gradient_request(kind, graph, version, training, of, wrt)
+        return await self._differentiate(request, inputs, timeout, cotangent=cotangent)
 
-    def jacobian(
+    async def jacobian(
         self,
         graph: str,
         inputs: Inputs,
@@ -135,31 +134,33 @@ class Calls(ABC):
         of: str | None = None,
         wrt: Names,
         mode: Mode = "auto",
-        version: int | None = None,
+        training: bool = False,
+        version: VersionRef = None,
         timeout: float | None = None,
     ) -> Gradients:
         """For each x of `wrt`, an array of shape of.shape + x.shape, whatever the `mode`."""
-        return self._differentiate(
-            gradient_request("JACOBIAN", graph, version, of, wrt, mode), inputs, timeout
+        return await self._differentiate(
+            gradient_request("JACOBIAN", graph, version, training, of, wrt, mode), inputs, timeout
         )
 
-    def jvp(
+    async def jvp(
         self,
         graph: str,
         inputs: Inputs,
         *,
         of: str | None = None,
         tangents: Mapping[str, ArrayLike],
-        version: int | None = None,
+        training: bool = False,
+        version: VersionRef = None,
         timeout: float | None = None,
     ) -> Jvp:
         """The derivative of `of` as the named tensors move along their `tangents`."""
-        request = gradient_request("JVP", graph, version, of)
-        result = self._differentiate(request, inputs, timeout, tangents=tangents)
+        request = gradient_request("JVP", graph, version, training, of)
+        result = await self._differentiate(request, inputs, timeout, tangents=tangents)
         (tangent,) = result.values()
         return Jvp(result.value, tangent, result.version)
 
-    def hessian(
+    async def hessian(
         self,
         graph: str,
         inputs: Inputs,
@@ -167,13 +168,14 @@ class Calls(ABC):
         of: str | None = None,
         wrt: Names,
         mode: Mode = "auto",
-        version: int | None = None,
+        training: bool = False,
+        version: VersionRef = None,
         timeout: float | None = None,
     ) -> Hessian:
         """For each a and b of `wrt`, a block [a, b] of shape of.shape + a.shape + b.shape."""
-        request = gradient_request("HESSIAN", graph, version, of, wrt, mode)
+        request = gradient_request("HESSIAN", graph, version, training, of, wrt, mode)
         # A block's own name, "a,b", is ambiguous where names hold commas.
-        number, value, blocks = self._run_gradient(
+        number, value, blocks = await self._run_gradient(
             encode(request, inputs=arguments(inputs)), timeout
         )
         pairs = itertools.product(request.wrt, request.wrt)
@@ -181,7 +183,7 @@ class Calls(ABC):
         result.value, result.version = value, number
         return result
 
-    def hvp(
+    async def hvp(
         self,
         graph: str,
         inputs: Inputs,
@@ -190,14 +192,17 @@ class Calls(ABC):
         tangents: Mapping[str, ArrayLike],
         wrt: Names | None = None,
         cotangent: ArrayLike | None = None,
-        version: int | None = None,
+        training: bool = False,
+        version: VersionRef = None,
         timeout: float | None = None,
     ) -> Gradients:
         """The derivative of `gradient` along `tangents`, whose names are the default `wrt`."""
-        request = gradient_request("HVP", graph, version, of, wrt)
-        return self._differentiate(request, inputs, timeout, cotangent=cotangent, tangents=tangents)
+        request = gradient_request("HVP", graph, version, training, of, wrt)
+        return await self._differentiate(
+            request, inputs, timeout, cotangent=cotangent, tangents=tangents
+        )
 
-    def derivative(
+    async def derivative(
         self,
         graph: str,
         inputs: Inputs,
@@ -205,16 +210,17 @@ class Calls(ABC):
         of: str | None = None,
         wrt: Names,
         mode: Mode = "auto",
-        version: int | None = None,
+        training: bool = False,
+        version: VersionRef = None,
         timeout: float | None = None,
     ) -> Derivative:
         """Differentiates `of` for each of `wrt` in turn, which may repeat names."""
-        request = gradient_request("MIXED", graph, version, of, wrt, mode)
-        result = self._differentiate(request, inputs, timeout)
+        request = gradient_request("MIXED", graph, version, training, of, wrt, mode)
+        result = await self._differentiate(request, inputs, timeout)
         (tensor,) = result.values()
         return Derivative(result.value, tensor, result.version)
 
-    def _differentiate(
+    async def _differentiate(
         self,
         request: pb.GradientRequest,
         inputs: Inputs,
@@ -228,34 +234,33 @@ class Calls(ABC):
             cotangent=[] if cotangent is None else [argument("cotangent", cotangent)],
             tangents=arguments(tangents or {}),
         )
-        version, value, gradients = self._run_gradient(parts, timeout)
+        version, value, gradients = await self._run_gradient(parts, timeout)
         result = Gradients(gradients)
         result.value, result.version = value, version
         return result
 
-    def _run_gradient(
+    async def _run_gradient(
         self, request: Parts, timeout: float | None
     ) -> tuple[int, Array, list[tuple[str, Array]]]:
         """The version, the value, and the derivatives with their names."""
-        reply, tensors = decode(pb.GradientResponse, self._call("Gradient", request, timeout))
+        reply, tensors = decode(
+            pb.GradientResponse, await self._carry("Gradient", request, timeout)
+        )
         if reply.HasField("error"):
             raise from_request_error(reply.error)
         gradients = [(tensor.name, tensor.to_array()) for tensor in tensors["gradients"]]
         return reply.version, tensors["value"][0].to_array(), gradients
 
 
-class Tape:
-    """A forward pass that the server keeps, with its version, until it is released or expires.
+class TapeCalls:
+    """The uses of one kept tape."""
 
-    Leaving a `with` block releases it. `Tape(client, handle)` takes up one made elsewhere.
-    """
-
-    def __init__(self, client: Calls, handle: str) -> None:
-        self._client = client
+    def __init__(self, calls: Calls[Any], handle: str) -> None:
+        self._calls = calls
         self._released = False
         self.handle = handle
 
-    def gradient(
+    async def gradient(
         self,
         cotangent: ArrayLike | None = None,
         *,
@@ -264,53 +269,26 @@ class Tape:
     ) -> Gradients:
         """As the client's `gradient`, without the forward pass. `release` makes it the last use."""
         request = pb.GradientRequest(tape=self.handle, release_tape=release, encoding="RAW")
-        result = self._client._differentiate(request, {}, timeout, cotangent=cotangent)
+        result = await self._calls._differentiate(request, {}, timeout, cotangent=cotangent)
         self._released |= release
         return result
 
-    def release(self, *, timeout: float | None = None) -> None:
+    async def release(self, *, timeout: float | None = None) -> None:
         """Frees the tape, unless it is gone already."""
         if self._released:
             return
         request = encode(pb.ReleaseTapeRequest(tape=self.handle))
         try:
-            self._client._connection.call("ReleaseTape", request, timeout)
+            await self._calls._connection.call("ReleaseTape", request, timeout)
         except Error as error:
             if error.code is not grpc.StatusCode.NOT_FOUND:
                 raise
         self._released = True
 
-    def __enter__(self) -> "Tape":
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    async def __aexit__(self, *exception: object) -> None:
         # A failure here would hide the block's own, and the tape expires anyway.
         with suppress(Error):
-            self.release(timeout=_RELEASE_SECONDS)
-
-
-def to_names(names: Names | None) -> list[str] | None:
-    if names is None:
-        return None
-    return [names] if isinstance(names, str) else list(names)
-
-
-def gradient_request(
-    kind: str,
-    graph: str,
-    version: int | None,
-    of: str | None,
-    wrt: Names | None = None,
-    mode: Mode = "auto",
-) -> pb.GradientRequest:
-    if mode not in _MODES:
-        raise invalid_argument(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
-    return pb.GradientRequest(
-        graph=graph,
-        version=version,
-        of=of,
-        wrt=to_names(wrt),
-        encoding="RAW",
-        kind=kind,
-        mode=_MODES[mode],
-    )
+            await self.release(timeout=_RELEASE_SECONDS)

@@ -1,10 +1,15 @@
-"""Calls the service's methods on serialised messages, and turns gRPC's failures into Error."""
+"""What carries serialised messages to the service's methods and back.
+
+Every call of the client is written once, as a coroutine over a Connection. The asyncio client
+awaits it. The blocking client's connection never suspends, so it runs without an event loop.
+"""
 
 import math
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, cast
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, TypeVar, cast
 
 import grpc
 
@@ -12,11 +17,14 @@ from gradwire import _proto as pb
 from gradwire._error import Error, invalid_argument
 from gradwire._wire import Parts
 
+T = TypeVar("T")
+Options = Mapping[str, int | str]
+
 # The size to aim for in a stream's messages: large enough to hide the cost of each, and small
 # enough that its copies stay in cache and its memory is reused.
 PIECE_BYTES = 1 << 20
 
-_OPTIONS: dict[str, int | str] = {
+_OPTIONS: Options = {
     # The server's limit is the only one.
     "grpc.max_receive_message_length": -1,
     "grpc.max_send_message_length": -1,
@@ -41,67 +49,41 @@ def time_limit(timeout: float | None) -> float | None:
     return timeout
 
 
-class Connection:
-    """Thread-safe. Methods go by their names in the proto."""
+async def only(request: Parts) -> AsyncIterator[Parts]:
+    """A stream of one request."""
+    yield request
 
-    def __init__(self, address: str, options: Mapping[str, int | str]) -> None:
+
+class Connection(ABC):
+    """Methods go by their names in the proto. A failed call raises Error."""
+
+    def __init__(self, connect: Callable[..., Any], address: str, options: Options | None) -> None:
         self._address = address
-        self._channel = grpc.insecure_channel(address, list({**_OPTIONS, **options}.items()))
+        self.channel = connect(address, list({**_OPTIONS, **(options or {})}.items()))
         self._unary: dict[str, Any] = {}
-        self._streaming: dict[str, Any] = {}
+        self.streaming: dict[str, Any] = {}
         service = pb.DESCRIPTOR.services_by_name["Gradwire"]
         for method in service.methods:
             path = f"/{service.full_name}/{method.name}"
-            self._unary[method.name] = self._channel.unary_unary(path)
+            self._unary[method.name] = self.channel.unary_unary(path)
             # On the wire, a single request or reply is a stream of one.
-            self._streaming[method.name] = self._channel.stream_stream(path)
+            self.streaming[method.name] = self.channel.stream_stream(path)
 
-    def close(self) -> None:
-        self._channel.close()
+    @abstractmethod
+    async def call(self, method: str, request: Parts, timeout: float | None) -> bytes: ...
 
-    def call(self, method: str, request: Parts, timeout: float | None) -> bytes:
-        try:
-            reply: bytes = self._unary[method](b"".join(request), time_limit(timeout))
-        except grpc.RpcError as failure:
-            raise self.error(failure) from None
-        return reply
-
-    def start(self, method: str, requests: Iterator[bytes], timeout: float | None = None) -> Any:
-        """gRPC's own streaming call. Pass its failures to `error`."""
-        return self._streaming[method](requests, time_limit(timeout))
-
-    @contextmanager
+    @abstractmethod
     def stream(
-        self, method: str, requests: Iterable[Parts], timeout: float | None
-    ) -> Iterator[Iterator[bytes]]:
-        """Gives the replies, while another thread sends `requests`.
+        self, method: str, requests: AsyncIterator[Parts], timeout: float | None
+    ) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        """Gives the replies, while another thread or task sends `requests`.
 
         Leaving early cancels the call. So does an exception from `requests`, which is raised here.
         """
-        started = threading.Event()
-        raised: list[BaseException] = []
 
-        def send() -> Iterator[bytes]:
-            try:
-                yield from map(b"".join, requests)
-            except GeneratorExit:
-                raise
-            except BaseException as error:
-                # Cancel before ending, or the server would take what it has for the whole.
-                raised.append(error)
-                started.wait()
-                call.cancel()
-
-        call = self.start(method, send(), timeout)
-        try:
-            started.set()
-            yield call
-        except grpc.RpcError as failure:
-            if raised:
-                raise raised.pop() from None
-            raise self.error(failure) from None
-        finally:
-            call.cancel()
+    @abstractmethod
+    async def offload(self, work: Callable[..., T], *arguments: object) -> T:
+        """Runs what may block, such as reading a file, without holding up an event loop."""
 
     def error(self, failure: grpc.RpcError) -> Error:
         call = cast(grpc.Call, failure)

@@ -26,3 +26,12 @@ def from_request_error(error: pb.RequestError) -> Error:
     """For one request of a stream."""
     code = next(code for code in grpc.StatusCode if code.value[0] == error.code)
     return Error(code, error.message)
+
+
+def timed_out() -> Error:
+    """For one request of a stream, whose deadline the client keeps."""
+    return Error(grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded")
+
+
+def stream_ended() -> Error:
+    return Error(grpc.StatusCode.UNAVAILABLE, "the server ended the stream without a reply")

@@ -3,6 +3,7 @@
 import http.client
 import os
 import re
+import signal
 import subprocess
 import tempfile
 import time
@@ -17,8 +18,9 @@ _PATIENCE_SECONDS = 30
 
 
 class LocalServer:
-    """A gradwire-server process on free loopback ports.
+    """A gradwire-server process on free loopback ports, with a temporary store.
 
+    `flags` may name another `--data-dir`, which is then kept.
     Entering waits until it logs those ports, at level info. Leaving stops it, and raises
     RuntimeError with the end of its log unless it exits with status 0.
     """
@@ -28,15 +30,22 @@ class LocalServer:
     client: Client
     process: subprocess.Popen[bytes]
 
-    def __init__(self, binary: str | os.PathLike[str] = "gradwire-server", *flags: str) -> None:
-        self._command = [os.fspath(binary), *_FREE_PORTS, *flags]
+    def __init__(
+        self, binary: str | os.PathLike[str] = "gradwire-server", *flags: str | os.PathLike[str]
+    ) -> None:
+        self._command = [os.fspath(word) for word in (binary, *_FREE_PORTS, *flags)]
+        self._killed = False
 
     def __enter__(self) -> "LocalServer":
         with ExitStack() as stack:
-            self._log = Path(stack.enter_context(tempfile.NamedTemporaryFile()).name)
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gradwire-")))
+            command = self._command
+            if not any(flag.partition("=")[0] == "--data-dir" for flag in command):
+                command = [*command, "--data-dir", str(scratch / "data")]
+            self._log = scratch / "log"
             with self._log.open("wb") as log:
                 self.process = subprocess.Popen(
-                    self._command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                    command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
                 )
             stack.callback(self._stop)
             self.address, self.metrics_address = self._wait_until_ready().groups()
@@ -48,6 +57,12 @@ class LocalServer:
 
     def __exit__(self, *exception: object) -> None:
         self._exit_stack.close()
+
+    def kill(self) -> None:
+        """Ends the server at once with SIGKILL, as a crash would. Leaving then raises nothing."""
+        self._killed = True
+        self.process.kill()
+        self.process.wait()
 
     def log(self) -> str:
         """What the server has written so far."""
@@ -73,7 +88,8 @@ class LocalServer:
             self.process.wait(_PATIENCE_SECONDS)
         except subprocess.TimeoutExpired:
             self.process.kill()
-        if status := self.process.wait():
+        status = self.process.wait()
+        if status and not (self._killed and status == -signal.SIGKILL):
             raise RuntimeError(
                 f"{self._command[0]} exited with status {status}:\n{self.log()[-20_000:]}"
             )

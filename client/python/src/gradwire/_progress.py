@@ -27,11 +27,17 @@ def watch(progress: bool | Watcher | None, graph: str) -> Iterator[Watcher | Non
 def _bar(graph: str, delay: float) -> Iterator[Watcher]:
     from tqdm import tqdm  # Most programs never show a bar, and it is slow to import.
 
+    shown: dict[str, float] = {}
     with tqdm(desc=f"Training {graph}", unit="step", delay=delay, dynamic_ncols=True) as bar:
 
         def update(report: Progress) -> None:
             bar.total = report.total_steps
-            bar.set_postfix(epoch=report.epoch + 1, loss=report.loss, refresh=False)
+            shown.update(epoch=report.epoch + 1, loss=report.loss)
+            if report.validation_loss is not None:
+                shown["validation_loss"] = report.validation_loss
+            if report.validation_accuracy is not None:
+                shown["accuracy"] = report.validation_accuracy
+            bar.set_postfix(shown, refresh=False)
             bar.update(report.steps - bar.n)
 
         yield update

@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
+from google.protobuf.message import Message
 
 from gradwire import _proto as pb
 from gradwire._tensors import DTYPES, Array
+
+Origin = Literal["upload", "train", "set_weights", "apply_gradients", "rollback"]
+
+_ORIGINS = pb.Version.DESCRIPTOR.enum_types_by_name["Origin"].values_by_number
 
 
 class Tensors(dict[str, Array]):
@@ -45,6 +50,17 @@ class Derivative:
 
 
 @dataclass(frozen=True)
+class History:
+    """What happened in each epoch of one call."""
+
+    losses: list[float]
+    """The mean loss over the epoch's rows, each row's taken before its step."""
+    validation_losses: list[float]
+    validation_accuracies: list[float]
+    """From 0 to 1, for the two cross-entropies."""
+
+
+@dataclass(frozen=True)
 class TrainResult:
     version: int
     """The version that the call published."""
@@ -52,9 +68,14 @@ class TrainResult:
     """The version that it started from."""
     steps: int
     loss: float
-    """The last of `epoch_losses`."""
-    epoch_losses: list[float]
-    """The mean loss over the rows of each epoch, each row's taken before its step."""
+    """That of the published epoch: the last, or with early stopping the best."""
+    history: History
+    best_epoch: int | None
+    """With early stopping, the published epoch, from 0."""
+    repeated: bool
+    """Whether the request id was known, so that this is the result of an earlier call."""
+    resumed_steps: int
+    """The steps that came from a checkpoint, and were not taken again."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +87,21 @@ class Progress:
     """From 0."""
     loss: float
     """The mean over this epoch's rows so far."""
+    step_loss: float
+    """That of the latest step alone."""
     epoch_end: bool
+    validation_loss: float | None
+    """At the end of an epoch, as in `History`."""
+    validation_accuracy: float | None
+
+
+@dataclass(frozen=True)
+class Published:
+    """A version that `train_online` has put on disk."""
+
+    version: int
+    chunks: int
+    """How many of the stream's chunks, from its first, it covers. Skipped ones count."""
 
 
 @dataclass(frozen=True)
@@ -95,23 +130,34 @@ class WeightSpec:
 class Version:
     number: int
     create_time: datetime
+    origin: Origin
     parent_version: int | None
-    """The version that it was trained from, or None if it was uploaded."""
+    """The version that it was made from or is a copy of, or None if it was uploaded."""
     steps: int
     """The optimiser steps taken since the upload that it descends from."""
     loss: float | None
+    validation_loss: float | None
+    validation_accuracy: float | None
+    labels: list[str]
 
 
 @dataclass(frozen=True)
 class Graph:
     name: str
     version: int
-    """The version that `inputs`, `outputs` and `weights` describe."""
+    """The version that the other fields describe."""
     inputs: dict[str, TensorSpec]
     outputs: dict[str, TensorSpec]
     weights: dict[str, WeightSpec]
     versions: list[Version]
     """Those that the server holds, oldest first."""
+    history: History
+    """Of the call that trained this version."""
+    possible_ties: list[tuple[str, str]]
+    """Pairs of equal matrices, as exporters make of a tied embedding, for `train`'s `ties`."""
+    batch_normalizations: int
+    """How many such nodes are in training mode."""
+    dropouts: int
 
 
 @dataclass(frozen=True)
@@ -126,12 +172,29 @@ class ServerInfo:
 
 
 def to_train_result(reply: pb.TrainResponse) -> TrainResult:
-    losses = list(reply.epoch_losses)
-    return TrainResult(reply.version, reply.parent_version, reply.steps, reply.loss, losses)
+    return TrainResult(
+        version=reply.version,
+        parent_version=reply.parent_version,
+        steps=reply.steps,
+        loss=reply.loss,
+        history=_to_history(reply.history),
+        best_epoch=_optional(reply, "best_epoch"),
+        repeated=reply.repeated,
+        resumed_steps=reply.resumed_steps,
+    )
 
 
 def to_progress(report: pb.TrainProgress) -> Progress:
-    return Progress(report.steps, report.total_steps, report.epoch, report.loss, report.epoch_end)
+    return Progress(
+        steps=report.steps,
+        total_steps=report.total_steps,
+        epoch=report.epoch,
+        loss=report.loss,
+        step_loss=report.step_loss,
+        epoch_end=report.epoch_end,
+        validation_loss=_optional(report, "validation_loss"),
+        validation_accuracy=_optional(report, "validation_accuracy"),
+    )
 
 
 def to_version(version: pb.Version) -> Version:
@@ -140,9 +203,13 @@ def to_version(version: pb.Version) -> Version:
         create_time=datetime.fromtimestamp(
             version.create_time.seconds + version.create_time.nanos / 1e9, timezone.utc
         ),
+        origin=cast(Origin, _ORIGINS[version.origin].name.lower()),
         parent_version=version.parent_version or None,
         steps=version.steps,
-        loss=version.loss if version.HasField("loss") else None,
+        loss=_optional(version, "loss"),
+        validation_loss=_optional(version, "validation_loss"),
+        validation_accuracy=_optional(version, "validation_accuracy"),
+        labels=list(version.labels),
     )
 
 
@@ -157,6 +224,10 @@ def to_graph(graph: pb.Graph) -> Graph:
             for spec in graph.weights
         },
         versions=[to_version(version) for version in graph.versions],
+        history=_to_history(graph.history),
+        possible_ties=[(tie.leader, tie.follower) for tie in graph.possible_ties],
+        batch_normalizations=graph.batch_normalizations,
+        dropouts=graph.dropouts,
     )
 
 
@@ -175,6 +246,16 @@ def to_server_info(info: pb.ServerInfo) -> ServerInfo:
         device=info.device,
         threads=info.threads,
         limits={f.name: getattr(info.limits, f.name) for f in info.limits.DESCRIPTOR.fields},
+    )
+
+
+def _optional(message: Message, field: str) -> Any:
+    return getattr(message, field) if message.HasField(field) else None
+
+
+def _to_history(history: pb.History) -> History:
+    return History(
+        list(history.losses), list(history.validation_losses), list(history.validation_accuracies)
     )
 
 

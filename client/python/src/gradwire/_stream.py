@@ -1,4 +1,4 @@
-"""Evaluate and Gradient over streams that stay open."""
+"""The blocking client's Evaluate and Gradient, over streams that stay open."""
 
 import functools
 import queue
@@ -8,18 +8,13 @@ from typing import Any
 
 import grpc
 
-from gradwire._calls import Calls
 from gradwire._connection import Connection, time_limit
-from gradwire._error import Error
+from gradwire._error import stream_ended, timed_out
 from gradwire._wire import Parts
 
 
-class Stream(Calls):
-    """A client's calls, without starting a gRPC call for each. Threads that share it take turns.
-
-    It stays usable after any failure. Once it is closed its calls go one by one, as a client's do,
-    so a tape may outlive it.
-    """
+class OpenStreams:
+    """Carries one request at a time, and opens a stream again if it has ended."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -28,19 +23,18 @@ class Stream(Calls):
         self._closed = False
 
     def close(self) -> None:
-        """Waits for the call in progress, and ends the streams."""
         with self._lock:
             self._closed = True
             while self._open:
                 self._open.popitem()[1].finish()
 
-    def _call(self, method: str, request: Parts, timeout: float | None) -> bytes:
+    async def call(self, method: str, request: Parts, timeout: float | None) -> bytes:
         timeout = time_limit(timeout)
         if not self._lock.acquire(timeout=-1 if timeout is None else timeout):
-            raise _timed_out()
+            raise timed_out()
         try:
             if self._closed:
-                return self._connection.call(method, request, timeout)
+                return await self._connection.call(method, request, timeout)
             duplex = self._open.get(method)
             if duplex is None or duplex.has_ended():
                 duplex = self._open[method] = _Duplex(self._connection, f"Stream{method}")
@@ -55,7 +49,7 @@ class _Duplex:
     def __init__(self, connection: Connection, method: str) -> None:
         self._connection = connection
         self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._call: Any = connection.start(method, iter(self._requests.get, None))
+        self._call: Any = connection.streaming[method](iter(self._requests.get, None))
         # gRPC's sending thread waits on the queue, however the call ends.
         self._end_requests = functools.partial(self._requests.put, None)
         if not self._call.add_callback(self._end_requests):
@@ -74,7 +68,7 @@ class _Duplex:
                 timer.start()
             reply: bytes | None = next(self._call, None)
         except grpc.RpcError as failure:
-            raise _timed_out() if expired.is_set() else self._connection.error(failure) from None
+            raise timed_out() if expired.is_set() else self._connection.error(failure) from None
         except BaseException:
             self._call.cancel()  # Or the next request would get this one's reply.
             raise
@@ -83,7 +77,7 @@ class _Duplex:
                 timer.cancel()
                 timer.join()
         if reply is None:
-            raise Error(grpc.StatusCode.UNAVAILABLE, "the server ended the stream without a reply")
+            raise stream_ended()
         return reply
 
     def finish(self) -> None:
@@ -94,7 +88,3 @@ class _Duplex:
     def _expire(self, expired: threading.Event) -> None:
         expired.set()
         self._call.cancel()
-
-
-def _timed_out() -> Error:
-    return Error(grpc.StatusCode.DEADLINE_EXCEEDED, "Deadline Exceeded")

@@ -1,7 +1,8 @@
 """Cuts training data into chunks of rows that are quick to send."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from gradwire import _proto as pb
 from gradwire._connection import PIECE_BYTES
 from gradwire._results import Graph
 from gradwire._tensors import Argument
@@ -11,16 +12,18 @@ def is_small(data: list[Argument]) -> bool:
     return _bytes(data) <= PIECE_BYTES
 
 
-def is_one_batch(data: list[Argument], batch_size: int | None) -> bool:
-    return not batch_size or all(tensor.array.shape[:1] <= (batch_size,) for tensor in data)
+def is_one_step(data: list[Argument], config: pb.TrainConfig) -> bool:
+    batch = config.batch_size
+    return config.epochs == 1 and (not batch or all(t.array.shape[:1] <= (batch,) for t in data))
 
 
-def split_rows(data: list[Argument], describe: Callable[[], Graph]) -> Iterator[list[Argument]]:
-    """Chunks that the server gathers back into `data`. Only large data needs `describe`."""
-    if is_small(data) or any(tensor.pattern for tensor in data):
-        yield data
-        return
-    whole = _given_whole(data, describe())
+def is_worth_splitting(data: list[Argument]) -> bool:
+    return not is_small(data) and not any(tensor.pattern for tensor in data)
+
+
+def split_rows(data: list[Argument], graph: Graph) -> Iterator[list[Argument]]:
+    """Chunks that the server gathers back into `data`. They are views, so none is read early."""
+    whole = _given_whole(data, graph)
     shared = [tensor for tensor in data if tensor.name in whole]
     by_row = [tensor for tensor in data if tensor.name not in whole]
     # Whether tensors of unequal lengths are a fault is for the server to say.

@@ -19,7 +19,7 @@ def evaluate(
     inputs: Mapping[str, torch.Tensor],
     *,
     of: str,
-    version: int | None = None,
+    version: int | str | None = None,
     ttl: float | None = None,
     timeout: float | None = None,
 ) -> torch.Tensor:

@@ -1,0 +1,109 @@
+"""Carries the asyncio client's messages, on grpc.aio."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+import grpc
+
+from gradwire._connection import Connection, Options, time_limit
+from gradwire._error import stream_ended, timed_out
+from gradwire._wire import Parts
+
+T = TypeVar("T")
+
+# What a write raises once its call has ended. Reading then tells why.
+_CALL_ENDED = (grpc.RpcError, asyncio.InvalidStateError)
+
+
+class AsyncConnection(Connection):
+    def __init__(self, address: str, options: Options | None) -> None:
+        super().__init__(grpc.aio.insecure_channel, address, options)
+
+    async def call(self, method: str, request: Parts, timeout: float | None) -> bytes:
+        try:
+            reply: bytes = await self._unary[method](b"".join(request), timeout=time_limit(timeout))
+        except grpc.RpcError as failure:
+            raise self.error(failure) from None
+        return reply
+
+    @asynccontextmanager
+    async def stream(
+        self, method: str, requests: AsyncIterator[Parts], timeout: float | None
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        call = self.streaming[method](timeout=time_limit(timeout))
+        raised: list[BaseException] = []
+
+        async def send() -> None:
+            try:
+                async for request in requests:
+                    try:
+                        await call.write(b"".join(request))
+                    except _CALL_ENDED:
+                        return
+                await call.done_writing()
+            except BaseException as error:
+                raised.append(error)
+                call.cancel()
+
+        sender = asyncio.create_task(send())
+        try:
+            yield aiter(call)
+        except grpc.RpcError as failure:
+            raise self.error(failure) from None
+        except asyncio.CancelledError:
+            if raised:
+                raise raised.pop() from None
+            raise
+        finally:
+            call.cancel()
+            sender.cancel()
+
+    async def offload(self, work: Callable[..., T], *arguments: object) -> T:
+        return await asyncio.to_thread(work, *arguments)
+
+
+class AsyncOpenStreams:
+    """Carries one request at a time, and opens a stream again if it has ended."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = asyncio.Lock()
+        self._open: dict[str, Any] = {}
+        self._closed = False
+
+    async def close(self) -> None:
+        async with self._lock:
+            self._closed = True
+            while self._open:
+                _, call = self._open.popitem()
+                await call.done_writing()
+                await call.code()
+
+    async def call(self, method: str, request: Parts, timeout: float | None) -> bytes:
+        # A stream has one deadline for its whole life, so a request's is kept here.
+        try:
+            return await asyncio.wait_for(self._exchange(method, request), time_limit(timeout))
+        except asyncio.TimeoutError:
+            raise timed_out() from None
+
+    async def _exchange(self, method: str, request: Parts) -> bytes:
+        async with self._lock:
+            if self._closed:
+                return await self._connection.call(method, request, None)
+            call = self._open.get(method)
+            if call is None or call.done():
+                call = self._open[method] = self._connection.streaming[f"Stream{method}"]()
+            try:
+                with suppress(*_CALL_ENDED):
+                    await call.write(b"".join(request))
+                reply = await call.read()
+            except grpc.RpcError as failure:
+                raise self._connection.error(failure) from None
+            except BaseException:
+                call.cancel()  # Or the next request would get this one's reply.
+                raise
+        if not isinstance(reply, bytes):
+            raise stream_ended()
+        return reply
