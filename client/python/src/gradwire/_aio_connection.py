@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import grpc
 
+from gradwire._blocking import finish
 from gradwire._connection import Connection, Options, time_limit
 from gradwire._error import stream_ended, timed_out
 from gradwire._wire import Parts
@@ -15,6 +16,28 @@ T = TypeVar("T")
 
 # What a write raises once its call has ended. Reading then tells why.
 _CALL_ENDED = (grpc.RpcError, asyncio.InvalidStateError)
+_WRITE_FAILED = "Internal error from Core"
+
+
+class _Outcome:
+    """The status that ended a streaming call.
+
+    A write that fails as its call ends makes grpc.aio put a status of its own before or over the
+    true one (github.com/grpc/grpc/issues/36066). Callbacks still hear of both.
+    """
+
+    def __init__(self, call: Any) -> None:
+        self._known = asyncio.Event()
+        call.add_done_callback(self._note)
+
+    def _note(self, call: Any) -> None:
+        if (details := finish(call.details())) != _WRITE_FAILED:
+            self._status = finish(call.code()), details
+            self._known.set()
+
+    async def status(self) -> tuple[grpc.StatusCode, str]:
+        await self._known.wait()
+        return self._status
 
 
 class AsyncConnection(Connection):
@@ -24,8 +47,8 @@ class AsyncConnection(Connection):
     async def call(self, method: str, request: Parts, timeout: float | None) -> bytes:
         try:
             reply: bytes = await self._unary[method](b"".join(request), timeout=time_limit(timeout))
-        except grpc.RpcError as failure:
-            raise self.error(failure) from None
+        except grpc.aio.AioRpcError as failure:
+            raise self.error(failure.code(), failure.details()) from None
         return reply
 
     @asynccontextmanager
@@ -33,6 +56,7 @@ class AsyncConnection(Connection):
         self, method: str, requests: AsyncIterator[Parts], timeout: float | None
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         call = self.streaming[method](timeout=time_limit(timeout))
+        outcome = _Outcome(call)
         raised: list[BaseException] = []
 
         async def send() -> None:
@@ -47,11 +71,16 @@ class AsyncConnection(Connection):
                 raised.append(error)
                 call.cancel()
 
+        async def replies() -> AsyncIterator[bytes]:
+            try:
+                async for reply in call:
+                    yield reply
+            except grpc.RpcError:
+                raise self.error(*await outcome.status()) from None
+
         sender = asyncio.create_task(send())
         try:
-            yield aiter(call)
-        except grpc.RpcError as failure:
-            raise self.error(failure) from None
+            yield replies()
         except asyncio.CancelledError:
             if raised:
                 raise raised.pop() from None
@@ -70,14 +99,14 @@ class AsyncOpenStreams:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._lock = asyncio.Lock()
-        self._open: dict[str, Any] = {}
+        self._open: dict[str, tuple[Any, _Outcome]] = {}
         self._closed = False
 
     async def close(self) -> None:
         async with self._lock:
             self._closed = True
             while self._open:
-                _, call = self._open.popitem()
+                _, (call, _) = self._open.popitem()
                 await call.done_writing()
                 await call.code()
 
@@ -92,15 +121,16 @@ class AsyncOpenStreams:
         async with self._lock:
             if self._closed:
                 return await self._connection.call(method, request, None)
-            call = self._open.get(method)
-            if call is None or call.done():
-                call = self._open[method] = self._connection.streaming[f"Stream{method}"]()
+            if method not in self._open or self._open[method][0].done():
+                call = self._connection.streaming[f"Stream{method}"]()
+                self._open[method] = call, _Outcome(call)
+            call, outcome = self._open[method]
             try:
                 with suppress(*_CALL_ENDED):
                     await call.write(b"".join(request))
                 reply = await call.read()
-            except grpc.RpcError as failure:
-                raise self._connection.error(failure) from None
+            except grpc.RpcError:
+                raise self._connection.error(*await outcome.status()) from None
             except BaseException:
                 call.cancel()  # Or the next request would get this one's reply.
                 raise

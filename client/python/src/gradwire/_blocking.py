@@ -36,6 +36,11 @@ def blocking(
     return run
 
 
+def status_of(failure: grpc.RpcError) -> tuple[grpc.StatusCode, str]:
+    call = cast(grpc.Call, failure)
+    return call.code(), call.details()
+
+
 class BlockingConnection(Connection):
     """Thread-safe. Its coroutines block the thread instead of suspending."""
 
@@ -46,7 +51,7 @@ class BlockingConnection(Connection):
         try:
             reply: bytes = self._unary[method](b"".join(request), time_limit(timeout))
         except grpc.RpcError as failure:
-            raise self.error(failure) from None
+            raise self.error(*status_of(failure)) from None
         return reply
 
     @asynccontextmanager
@@ -75,7 +80,7 @@ class BlockingConnection(Connection):
         except grpc.RpcError as failure:
             if raised:
                 raise raised.pop() from None
-            raise self.error(failure) from None
+            raise self.error(*status_of(failure)) from None
         finally:
             call.cancel()
 

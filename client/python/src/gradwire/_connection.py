@@ -9,7 +9,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import grpc
 
@@ -98,9 +98,7 @@ class Connection(ABC):
     async def offload(self, work: Callable[..., T], *arguments: object) -> T:
         """Runs what may block, such as reading a file, without holding up an event loop."""
 
-    def error(self, failure: grpc.RpcError) -> Error:
-        call = cast(grpc.Call, failure)
-        code, message = call.code(), call.details()
+    def error(self, code: grpc.StatusCode, message: str | None) -> Error:
         if code is grpc.StatusCode.UNAVAILABLE:
-            message = f"cannot reach a Gradwire server at {self._address}: {message}"
-        return Error(code, message)
+            message = f"the Gradwire server at {self._address} is unavailable: {message}"
+        return Error(code, message or "")

@@ -124,15 +124,19 @@ class GraphCalls:
         graph: str,
         path: str | os.PathLike[str],
         *,
+        training: bool = False,
         version: VersionRef = None,
         external_data: bool = False,
         timeout: float | None = None,
     ) -> Exported:
-        """Saves one version as a standard ONNX model.
+        """Saves one version as a standard ONNX model, which computes what `evaluate` does.
 
+        With `training`, BatchNormalization and Dropout stay in training mode, for further training.
         Its weights go in `path` + ".data" if it would reach 2 GiB, or with `external_data`.
         """
-        request = pb.ExportGraphRequest(graph=graph, **select(version), external_data=external_data)
+        request = pb.ExportGraphRequest(
+            graph=graph, **select(version), training=training, external_data=external_data
+        )
         return await self._export(request, Path(path), timeout)
 
     async def export_derivative(

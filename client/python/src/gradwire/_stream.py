@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 
+from gradwire._blocking import status_of
 from gradwire._connection import Connection, time_limit
 from gradwire._error import stream_ended, timed_out
 from gradwire._wire import Parts
@@ -68,7 +69,9 @@ class _Duplex:
                 timer.start()
             reply: bytes | None = next(self._call, None)
         except grpc.RpcError as failure:
-            raise timed_out() if expired.is_set() else self._connection.error(failure) from None
+            if expired.is_set():
+                raise timed_out() from None
+            raise self._connection.error(*status_of(failure)) from None
         except BaseException:
             self._call.cancel()  # Or the next request would get this one's reply.
             raise

@@ -1,7 +1,8 @@
-"""A served graph as a step in PyTorch's autograd. Importing this needs PyTorch."""
+"""PyTorch modules as graphs to train, and graphs as steps in its autograd. Needs PyTorch."""
 
 # mypy: disable-error-code="import-not-found, misc"
 
+import os
 import weakref
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,6 +12,30 @@ import numpy as np
 import torch
 
 from gradwire import Client, Keep, Stream, Tape
+
+
+def export(
+    module: torch.nn.Module, args: tuple[Any, ...], path: str | os.PathLike[str], **options: Any
+) -> None:
+    """As `torch.onnx.export`, but each BatchNorm that is in training mode stays so.
+
+    That exporter writes them all in inference mode, and then folds them into their neighbours.
+    """
+    import onnx_ir  # It comes with onnxscript, which only the exporter needs.
+
+    program = torch.onnx.export(module, args, optimize=False, **options)
+    updated = {
+        f"{name}.running_mean".lstrip(".")
+        for name, part in module.named_modules(remove_duplicate=False)
+        if part.training
+    }
+    for node in program.model.graph.all_nodes():
+        if node.op_type == "BatchNormalization" and node.inputs[3].name in updated:
+            node.attributes.add(onnx_ir.AttrInt64("training_mode", 1))
+            node.resize_outputs(3)
+            normalised, mean, variance = node.outputs
+            mean.name, variance.name = f"{normalised.name}_mean", f"{normalised.name}_variance"
+    program.save(path)
 
 
 def evaluate(
