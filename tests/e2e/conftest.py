@@ -8,6 +8,7 @@ import os
 from pathlib import Path
 
 import grpc
+import mlp
 import pytest
 from support import SERVER
 
@@ -58,6 +59,12 @@ def client(server):
 def put(client):
     """Uploads a model under a new name, and returns that."""
     return lambda model: client.put(f"graph-{next(_graph_numbers)}", model).name
+
+
+@pytest.fixture
+def network(put):
+    """The name of a new copy of mlp's network."""
+    return put(mlp.network())
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
-"""A 5-7-3 tanh network as an ONNX model, and its derivatives and training in float64 NumPy."""
+"""A 5-7-3 tanh network as an ONNX model, with data and its derivatives in float64 NumPy."""
 
 import numpy as np
-from scipy.special import log_softmax
 from support import model, normal, onnx_type
 
 import gradwire
@@ -9,6 +8,7 @@ import gradwire
 CROSS_ENTROPY = gradwire.CrossEntropy("y", "label")
 SQUARED_ERROR = gradwire.MeanSquaredError("y", "target")
 OWN_LOSS = "mean_square"
+STEP = {"loss": CROSS_ENTROPY, "optimizer": gradwire.SGD(lr=0.1)}
 # Options for a Train that runs until it is stopped.
 ENDLESS = {"loss": CROSS_ENTROPY, "epochs": 100_000, "batch_size": 1}
 
@@ -36,12 +36,14 @@ def network(dtype="float64"):
 
 def data(rows=20, loss=CROSS_ENTROPY, dtype="float64"):
     x = normal(rows, 5, dtype=dtype)
-    targets = {
-        CROSS_ENTROPY: {"label": x[:, :3].argmax(axis=1)},
-        SQUARED_ERROR: {"target": np.sin(x[:, :3])},
-        OWN_LOSS: {},
-    }
-    return {"x": x, **targets[loss]}
+    match loss:
+        case gradwire.CrossEntropy():
+            return {"x": x, loss.target: x[:, :3].argmax(axis=1)}
+        case gradwire.BinaryCrossEntropy():
+            return {"x": x, loss.target: (x[:, :3] > 0).astype(dtype)}
+        case str():
+            return {"x": x}
+    return {"x": x, loss.target: np.sin(x[:, :3])}
 
 
 def rows(tensors, start, stop):
@@ -65,44 +67,3 @@ def backward(weights, x, cotangent):
         "w2": hidden.T @ cotangent,
         "b2": cotangent.sum(axis=0),
     }
-
-
-def loss_and_cotangent(loss, y, batch):
-    if loss == CROSS_ENTROPY:
-        one_hot = np.eye(3)[batch["label"]]
-        logs = log_softmax(y, axis=1)
-        return -(one_hot * logs).sum() / len(y), (np.exp(logs) - one_hot) / len(y)
-    error = y - batch["target"] if loss == SQUARED_ERROR else y
-    return np.mean(error**2), 2 * error / error.size
-
-
-def direction(optimizer, gradient, state, step):
-    """The update for a learning rate of 1, as torch.optim defines it. `step` counts from 1."""
-    if isinstance(optimizer, gradwire.SGD):
-        state["velocity"] = velocity = optimizer.momentum * state.get("velocity", 0) + gradient
-        return gradient + optimizer.momentum * velocity if optimizer.nesterov else velocity
-    beta1, beta2 = optimizer.betas
-    state["m"] = m = beta1 * state.get("m", 0) + (1 - beta1) * gradient
-    state["v"] = v = beta2 * state.get("v", 0) + (1 - beta2) * gradient**2
-    return m / (1 - beta1**step) / (np.sqrt(v / (1 - beta2**step)) + optimizer.eps)
-
-
-def train(tensors, *, loss, optimizer, epochs, batch_size, schedule=None, trainable=None):
-    """Client.train without shuffling. Gives the weights and each epoch's loss."""
-    weights = {k: v.astype("float64") for k, v in initial_weights(tensors["x"].dtype).items()}
-    states = {name: {} for name in trainable or weights}
-    count = len(tensors["x"])
-    starts = range(0, count, batch_size)
-    losses = np.zeros(epochs)
-    for step, start in enumerate(list(starts) * epochs):
-        batch = rows(tensors, start, start + batch_size)
-        value, cotangent = loss_and_cotangent(loss, forward(weights, batch["x"])[1], batch)
-        losses[step // len(starts)] += value * len(batch["x"]) / count
-        gradients = backward(weights, batch["x"], cotangent)
-        rate = optimizer.lr
-        if schedule:
-            rate *= (1 + np.cos(np.pi * step / (schedule.total_steps or epochs * len(starts)))) / 2
-        for name, state in states.items():
-            gradient = gradients[name] + optimizer.weight_decay * weights[name]
-            weights[name] = weights[name] - rate * direction(optimizer, gradient, state, step + 1)
-    return weights, losses

@@ -88,7 +88,7 @@ def eventually(condition):
 
 
 def versions(client, graph):
-    return [version.number for version in client.describe(graph).versions]
+    return [version.number for version in client.versions(graph)]
 
 
 @contextmanager

@@ -30,6 +30,13 @@ def test_a_seed_out_of_range(client, put, seed):
         client.train(put(mlp.network()), mlp.data(), loss=mlp.CROSS_ENTROPY, seed=seed)
 
 
+def test_a_misspelt_or_missing_training_option(client, network):
+    with pytest.raises(TypeError, match="'epoch'"):
+        client.train(network, mlp.data(), loss=mlp.CROSS_ENTROPY, epoch=3)
+    with pytest.raises(TypeError, match="'loss'"):
+        client.train_online(network, [mlp.data()])
+
+
 def test_bfloat16(client, put, tmp_path):
     def array(*numbers):
         return np.array(numbers, ml_dtypes.bfloat16)

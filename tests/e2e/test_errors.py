@@ -115,6 +115,16 @@ def test_an_integer_has_no_gradient(client, put):
         ({"batch_size": -1}, BAD, ["batch", "-1"]),
         ({"optimizer": gradwire.SGD(lr=-1)}, BAD, ["learning", "-1"]),
         ({"optimizer": gradwire.Adam(betas=(1, 0.9))}, BAD, ["beta1"]),
+        ({"clip_norm": -1}, BAD, ["clip_norm", "-1"]),
+        ({"accumulate": 0}, BAD, ["accumulate"]),
+        ({"schedule": gradwire.Step(0)}, BAD, ["every"]),
+        ({"trainable": "q*"}, MISSING, ["'q*'"]),
+        ({"ties": [("w1", "w2")]}, BAD, ["'w1'", "'w2'"]),
+        ({"early_stopping": 2}, BAD, ["validation"]),
+        ({"validation": X}, BAD, ["'label'"]),
+        ({"loss": gradwire.CrossEntropy("y", "label", class_weights=[1, 2])}, BAD, ["2", "3"]),
+        ({"loss": gradwire.CrossEntropy("y", "label", smoothing=2)}, BAD, ["smoothing"]),
+        ({"request_id": "x" * 129}, BAD, ["128"]),
     ],
 )
 def test_train(client, graph, options, code, mentions, progress):

@@ -2,6 +2,7 @@ import mlp
 import numpy as np
 import pytest
 import scipy.optimize
+from numpy_training import loss_and_cotangent
 from support import FLOATS, QUADRATIC, assert_close, assert_same, model, normal
 
 
@@ -33,7 +34,7 @@ def test_the_default_cotangent_is_all_ones(client, put):
 def test_of_may_be_an_inner_tensor(client, put):
     x, weights = normal(4, 5), mlp.initial_weights()
     result = client.gradient(put(mlp.network()), {"x": x}, of="mean_square", wrt="w1")
-    value, cotangent = mlp.loss_and_cotangent(mlp.OWN_LOSS, mlp.forward(weights, x)[1], {})
+    value, cotangent = loss_and_cotangent(mlp.OWN_LOSS, mlp.forward(weights, x)[1], {})
     assert_close(result.value, value)
     assert_close(result["w1"], mlp.backward(weights, x, cotangent)["w1"])
 

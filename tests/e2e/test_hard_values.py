@@ -99,7 +99,10 @@ def test_batch_normalisation_equals_its_formula_at_order_three(client, put):
         ve = Add(v, epsilon) d = Sqrt(ve) n = Div(c, d) ns = Mul(n, s) y = Add(ns, b)"""
     actual, expected = (
         client.derivative(
-            put(typed(f"{signature} {{ {nodes} }}", **numbers)), {"x": normal(3, 2)}, wrt=["x"] * 3
+            put(typed(f"{signature} {{ {nodes} }}", **numbers)),
+            {"x": normal(3, 2)},
+            wrt=["x"] * 3,
+            training=True,
         ).tensor
         for nodes in (whole, spelled)
     )

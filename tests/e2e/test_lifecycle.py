@@ -51,7 +51,7 @@ def test_an_unreachable_server():
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         with gradwire.Client(address, options={"grpc.enable_http_proxy": 0}) as client:
             for call in client.list, lambda: client.put("m", QUADRATIC):
-                with fails("UNAVAILABLE", "cannot reach", address):
+                with fails("UNAVAILABLE", "is unavailable", address):
                     call()
 
 
@@ -88,6 +88,18 @@ def test_a_server_that_dies_is_reported(server_binary):
         gradwire.LocalServer(server_binary) as server,
     ):
         server.process.kill()
+
+
+def test_each_server_has_its_own_store_unless_the_flags_name_one(server_binary, tmp_path):
+    def graphs_found(*flags):
+        with gradwire.LocalServer(server_binary, *flags) as server:
+            found = list(server.client.list())
+            server.client.put("m", QUADRATIC)
+            server.kill()
+        return found
+
+    assert graphs_found() == graphs_found() == graphs_found("--data-dir", tmp_path) == []
+    assert graphs_found(f"--data-dir={tmp_path}") == ["m"]
 
 
 def test_an_error_can_cross_processes():

@@ -75,7 +75,7 @@ def check(client, name):
     model, inputs, outputs = CASES[name]
     client.put("case", model)
     feeds = {spec.name: array for spec, array in zip(model.graph.input, inputs, strict=False)}
-    results = client.evaluate("case", feeds)
+    results = client.evaluate("case", feeds, training="training" in name)
     for spec, expected in zip(model.graph.output, outputs, strict=True):
         actual = results[spec.name]
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), spec.name

@@ -13,7 +13,7 @@ def test_each_epoch_is_reported(client, put):
     reports = []
     result = client.train(put(mlp.network()), mlp.data(20), progress=reports.append, **OPTIONS)
     ends = [(r.epoch, r.steps, r.total_steps, r.loss) for r in reports if r.epoch_end]
-    assert ends == [(i, 3 * (i + 1), 12, result.epoch_losses[i]) for i in range(4)]
+    assert ends == [(i, 3 * (i + 1), 12, result.history.losses[i]) for i in range(4)]
 
 
 @pytest.mark.parametrize(("batch_size", "method"), [(20, "Train"), (19, "StreamTrain")])

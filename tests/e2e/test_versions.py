@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import mlp
@@ -11,7 +12,6 @@ from support import QUADRATIC, assert_close, assert_same, fails, normal, version
 
 import gradwire
 
-STEP = {"loss": mlp.CROSS_ENTROPY, "optimizer": gradwire.SGD(lr=0.1)}
 ENDLESS_DATA = mlp.data(10_000)
 X = {"x": normal(3, 5)}
 
@@ -27,7 +27,7 @@ def graph(put):
 
 def assert_nothing_was_published(client, graph):
     # Trains take turns, so this one starts once the other is over on the server too.
-    result = client.train(graph, mlp.data(), timeout=60, **STEP)
+    result = client.train(graph, mlp.data(), timeout=60, **mlp.STEP)
     assert (result.parent_version, result.version) == (1, 2)
     assert [version.steps for version in client.describe(graph).versions] == [0, 1]
     assert_same(client.weights(graph, version=1), mlp.initial_weights())
@@ -42,7 +42,7 @@ def test_an_old_version_answers_as_before(client, graph):
         return numbers, evaluated | gradient | weights
 
     _, before = answers()
-    client.train(graph, mlp.data(), **STEP)
+    client.train(graph, mlp.data(), **mlp.STEP)
     numbers, latest = answers()
     assert numbers == {2}
     assert not any(np.array_equal(latest[name], before[name]) for name in before)
@@ -70,7 +70,7 @@ def test_each_answer_is_that_of_the_version_it_names(client, graph):
     answers = []
     with ThreadPoolExecutor(3) as pool:
         trains = [
-            pool.submit(client.train, graph, mlp.data(), epochs=200, **STEP) for _ in range(6)
+            pool.submit(client.train, graph, mlp.data(), epochs=200, **mlp.STEP) for _ in range(6)
         ]
         while not answers or not all(train.done() for train in trains):
             answers.append(client.evaluate(graph, X))
@@ -114,7 +114,7 @@ def test_data_that_fails_halfway_is_not_taken_for_the_whole(client, graph, train
 
     for _ in range(30):
         with pytest.raises(CallerError):
-            client.train(graph, chunks(), train_each_chunk=train_each_chunk, **STEP)
+            client.train(graph, chunks(), train_each_chunk=train_each_chunk, **mlp.STEP)
     assert_nothing_was_published(client, graph)
 
 
@@ -130,7 +130,7 @@ def test_a_put_during_a_train_wins(client, graph):
         replaced.set()
 
     with fails("ABORTED", graph):
-        client.train(graph, chunks(), train_each_chunk=True, progress=replace, **STEP)
+        client.train(graph, chunks(), train_each_chunk=True, progress=replace, **mlp.STEP)
     assert versions(client, graph) == [1, 2]
     assert list(client.describe(graph).outputs) == ["z"]
 
@@ -146,14 +146,20 @@ def test_a_delete_ends_a_train_that_waits_for_data(client, graph, train_each_chu
         ended.wait()
 
     with fails("ABORTED", graph):
-        client.train(graph, chunks(), train_each_chunk=train_each_chunk, timeout=60, **STEP)
+        client.train(graph, chunks(), train_each_chunk=train_each_chunk, timeout=60, **mlp.STEP)
     ended.set()
 
 
-def test_old_trained_versions_go_but_the_upload_stays(client, graph):
+def test_a_burst_of_updates_spares_the_older_and_the_labelled_versions(client, graph):
     kept = client.info().limits["max_trained_versions"]
-    for _ in range(kept + 1):
-        client.train(graph, mlp.data(), **STEP)
-    assert versions(client, graph) == [1, *range(3, kept + 3)]
-    with fails("NOT_FOUND", graph, "version 2"):
-        client.evaluate(graph, X, version=2)
+    client.train(graph, mlp.data(), **mlp.STEP)
+    time.sleep(1)  # Ages within a second count as alike.
+    client.label(graph, "good", client.train(graph, mlp.data(), **mlp.STEP).version)
+    for _ in range(2 * kept):
+        latest = client.train(graph, mlp.data(), **mlp.STEP).version
+    numbers = versions(client, graph)
+    assert len(numbers) == kept + 2
+    assert {1, 2, 3, *range(latest - kept // 2 + 1, latest + 1)} <= set(numbers)
+    dropped = min(set(range(1, latest)) - set(numbers))
+    with fails("NOT_FOUND", graph, f"version {dropped}"):
+        client.evaluate(graph, X, version=dropped)
