@@ -22,6 +22,7 @@ import gradwire
 Images = NDArray[np.float32]
 Labels = NDArray[np.uint8]
 
+DATA = Path("/usr/share/datasets/fashion-mnist")
 CLASSES = ["T-shirt", "Trouser", "Pullover", "Dress", "Coat"]
 CLASSES += ["Sandal", "Shirt", "Sneaker", "Bag", "Boot"]
 
@@ -75,7 +76,7 @@ def train(client: gradwire.Client, images: Images, labels: Labels, epochs: int, 
         seed=seed,
     )
     print(f"Trained version {result.version} in {time.perf_counter() - start:.1f} s")
-    print(f"{result.steps} steps; loss by epoch:", *(f"{x:.3f}" for x in result.epoch_losses))
+    print(f"{result.steps} steps; loss by epoch:", *(f"{x:.3f}" for x in result.history.losses))
 
 
 def draw_saliency(client: gradwire.Client, images: Images) -> Image.Image:
@@ -102,7 +103,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--server-binary", default="build/bin/gradwire-server")
     parser.add_argument("--output", type=Path, default="build/demo", help="folder for the picture")
-    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--min-accuracy", type=float, default=0.88, help="fail below this")

@@ -6,9 +6,9 @@ import numpy as np
 from support import ROOT
 
 
-def run(example, server_binary):
+def run(example, server_binary, *flags):
     command = [sys.executable, ROOT / "examples" / example, "--server-binary", server_binary]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run([*command, *flags], stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def test_lotka_volterra_recovers_the_true_rates(server_binary):
@@ -22,3 +22,10 @@ def test_lotka_volterra_recovers_the_true_rates(server_binary):
 def test_poisson_comes_within_one_percent(server_binary):
     output = run("poisson.py", server_binary)
     assert float(re.search(r"Relative L2 error: ([\d.]+)%", output)[1]) < 1
+
+
+def test_the_cnn_learns_from_a_few_rows(server_binary):
+    flags = ["--rows", "4000", "--epochs", "1", "--min-accuracy", "0.75"]
+    output = run("fashion_cnn.py", server_binary, *flags)
+    validation, test = map(float, re.findall(r"accuracy:? ([\d.]+)%", output))
+    assert abs(validation - test) < 4
