@@ -148,6 +148,6 @@ def test_an_output_may_outlive_its_client(x_and_w):
 
 def test_the_example_in_the_manual(client):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    (example,) = (block for block in blocks if "import torch" in block)
+    (example,) = (block for block in blocks if "gradwire.torch.evaluate" in block)
     client.put("quadratic", ROOT / "examples/quadratic.onnxtxt")
     exec(example, {"client": client})
