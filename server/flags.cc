@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cstdlib>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -22,6 +23,16 @@ std::string CheckAddress(const std::string& address) {
   return valid ? "" : absl::StrCat("expected HOST:PORT, but got '", address, "'");
 }
 
+// By the XDG Base Directory specification. Empty for a user without a home.
+std::string DefaultDataDir() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): no thread has started.
+  const char* const data = std::getenv("XDG_DATA_HOME");
+  const char* const home = std::getenv("HOME");
+  // NOLINTEND(concurrency-mt-unsafe)
+  if (data != nullptr && data[0] == '/') return absl::StrCat(data, "/gradwire");
+  return home != nullptr && home[0] == '/' ? absl::StrCat(home, "/.local/share/gradwire") : "";
+}
+
 void AddSize(CLI::App& app, const char* name, int64_t& bytes, const char* help,
              int64_t most = int64_t{1} << 50) {
   app.add_option(name, bytes, help)
@@ -33,7 +44,7 @@ void AddSize(CLI::App& app, const char* name, int64_t& bytes, const char* help,
 }  // namespace
 
 std::variant<Flags, int> ParseFlags(int argc, char** argv) {
-  Flags flags;
+  Flags flags{.data_dir = DefaultDataDir()};
   Limits& limits = flags.limits;
   CLI::App app("Evaluates, differentiates and trains ONNX models over gRPC.", "gradwire-server");
   app.footer("A SIZE is a number of bytes, with an optional unit: 500MB, 4GiB.");
@@ -46,6 +57,18 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--metrics-listen", flags.metrics_listen, "Where to serve /metrics over HTTP")
       ->check(CheckAddress)
       ->type_name("HOST:PORT");
+  app.add_option("--data-dir", flags.data_dir, "The folder of the store, which is made if need be")
+      ->required(flags.data_dir.empty())
+      ->check([](const std::string& path) { return path.empty() ? "it is empty" : ""; })
+      ->type_name("DIR");
+  app.add_option("--graph-dir", flags.graph_dir,
+                 "A folder of models to serve: NAME.onnx, or NAME/1/model.onnx")
+      ->type_name("DIR");
+  app.add_option("--graph-dir-seconds", flags.graph_dir_seconds, "Between scans of that folder")
+      ->check(CLI::Range(0.01, 86400.0).description(""));
+  app.add_option("--checkpoint-seconds", limits.checkpoint_seconds,
+                 "Between the checkpoints of a long Train")
+      ->check(CLI::Range(0.0, 1e9).description(""));
   app.add_option("--device", flags.engine.device, "The device to compute on")->type_name("NAME");
   app.add_option("--threads", flags.engine.threads, "Threads for one call; 0 for all usable cores")
       ->check(CLI::Range(0, 1024));
@@ -65,6 +88,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
           "One uploaded model, with its external data");
   AddSize(app, "--max-train-data-bytes", limits.max_train_data_bytes,
           "The chunks that one StreamTrain gathers");
+  AddSize(app, "--train-memory-bytes", limits.train_memory_bytes,
+          "Of those chunks in memory; the rest wait on disk");
   AddSize(app, "--max-call-bytes", limits.max_call_bytes,
           "Working memory of one evaluation, gradient or training step");
   AddSize(app, "--max-tape-bytes", limits.max_tape_bytes, "All kept tapes together");
@@ -72,7 +97,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--max-calls", limits.max_calls, "Calls of each kind running or waiting")
       ->check(CLI::Range(1, 1'000'000));
   app.add_option("--max-trained-versions", limits.max_trained_versions,
-                 "Trained versions kept for each graph")
+                 "Versions kept for each graph, besides uploaded, labelled and in-use ones")
       ->check(CLI::Range(1, 10'000));
   app.add_option("--max-loop-trips", limits.max_loop_trips,
                  "Trips of all the loops in one evaluation, gradient or training step")

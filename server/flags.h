@@ -12,6 +12,9 @@ namespace gradwire::server {
 struct Flags {
   std::string listen = "127.0.0.1:8500";
   std::string metrics_listen = "127.0.0.1:8501";
+  std::string data_dir;
+  std::string graph_dir;
+  double graph_dir_seconds = 2;
   EngineOptions engine;
   Limits limits;
   int polling_threads = 1;

@@ -8,6 +8,7 @@
 
 #include "engine/tensor/status.h"
 #include "server/flags.h"
+#include "server/graph_folder.h"
 #include "server/metrics/metrics_endpoint.h"
 #include "server/rpc/build_info.h"
 #include "server/rpc/methods.h"
@@ -34,17 +35,26 @@ std::string WithPort(const std::string& address, int port) {
 absl::Status Serve(const Flags& flags) {
   const sigset_t stop_signals = BlockStopSignals();
   std::signal(SIGPIPE, SIG_IGN);  // Whoever reads the log may go away.
+  std::signal(SIGXFSZ,
+              SIG_IGN);  // A limit on the size of files fails a write, as a full disk does.
 
   GW_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(flags.engine));
   const EngineInfo info = engine->info();
   Metrics metrics(MethodNames(), [&] { return engine->plan_cache_stats(); });
-  Registry registry(flags.limits.max_trained_versions, metrics,
-                    [&](const Graph& graph) { engine->Forget(graph); });
+  const absl::StatusOr<std::unique_ptr<Store>> store = Store::Open(flags.data_dir);
+  GW_RETURN_IF_ERROR(Within(store.status(), "--data-dir ", flags.data_dir));
+  const auto forget = [&](const Graph& graph) { engine->Forget(graph); };
+  Registry registry({**store, flags.limits.max_trained_versions, forget}, metrics);
+  GW_RETURN_IF_ERROR(Within(registry.Load(), "--data-dir ", flags.data_dir));
+  GraphFolder folder(flags.graph_dir, registry, flags.limits.max_model_bytes);
+  if (!flags.graph_dir.empty()) {
+    GW_RETURN_IF_ERROR(folder.Start(std::chrono::duration<double>(flags.graph_dir_seconds)));
+  }
   TapeStore tapes(flags.limits.max_tape_bytes, metrics);
   // More workers than cores, so that a few long calls do not hold up all the rest.
   Scheduler scheduler(2 * info.threads + 2, flags.limits.max_calls);
-  const Backend backend{flags.limits, flags.engine.device, *engine, metrics, registry, tapes,
-                        scheduler};
+  const Backend backend{
+      flags.limits, flags.engine.device, *engine, *engine, metrics, registry, tapes, scheduler};
 
   GW_ASSIGN_OR_RETURN(const MetricsEndpoint endpoint,
                       MetricsEndpoint::Start(flags.metrics_listen, metrics));
@@ -52,6 +62,7 @@ absl::Status Serve(const Flags& flags) {
                       RpcServer::Start(flags.listen, flags.polling_threads, backend));
   spdlog::info("gradwire-server {} ({}) on {}, {}, {} threads", kVersion, kCommit,
                flags.engine.device, info.simd_target, info.threads);
+  spdlog::info("{} graphs in {}", registry.All().size(), LogLine(flags.data_dir));
   spdlog::info("listening on {}, metrics on {}", WithPort(flags.listen, server->port()),
                WithPort(flags.metrics_listen, endpoint.port()));
 

@@ -55,12 +55,29 @@ struct WeightSpec {
   bool trainable = false;  // Whether Train updates it when the caller names no weights.
 };
 
+// A weight that each batch of training moves, though not by its gradient.
+struct RunningStatistic {
+  int32_t weight;
+  std::string next;  // The tensor that replaces it. Empty if the graph cannot compute one.
+};
+
+class Graph;
+
+// How a graph differs while it is trained.
+struct TrainingMode {
+  std::shared_ptr<const Graph> graph;  // With the same inputs and weights. Null if it does not.
+  int64_t batch_normalizations = 0;
+  int64_t dropouts = 0;
+};
+
 struct GraphDefinition {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
   std::vector<WeightSpec> weights;     // Run-time inputs, whose values belong to a Model.
   std::vector<NamedTensor> constants;  // Compiled in.
   std::vector<Node> nodes;             // In any order.
+  TrainingMode training;
+  std::vector<RunningStatistic> statistics;  // Of a graph in training mode.
 };
 
 // The position of a named tensor among all those of its graph. Its inputs come first, in order.
@@ -83,6 +100,8 @@ class Graph {
   const std::vector<NamedTensor>& constants() const { return definition_.constants; }
   // Each after the nodes it reads from.
   const std::vector<Node>& nodes() const { return definition_.nodes; }
+  const TrainingMode& training() const { return definition_.training; }
+  const std::vector<RunningStatistic>& statistics() const { return definition_.statistics; }
 
   struct TensorInfo {
     enum class Kind : uint8_t { kInput, kWeight, kConstant, kComputed };
@@ -134,5 +153,11 @@ struct Model {
   std::shared_ptr<const Graph> graph;
   std::vector<Tensor> weights;  // In the order of graph->weights(), and sealed (see Buffer::Seal).
 };
+
+inline Model InTrainingMode(Model model) {
+  if (model.graph->training().graph != nullptr)
+    model.graph = std::shared_ptr(model.graph->training().graph);
+  return model;
+}
 
 }  // namespace gradwire

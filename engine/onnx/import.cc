@@ -8,6 +8,7 @@
 #include "engine/onnx/format/parse.h"
 #include "engine/onnx/initializers.h"
 #include "engine/onnx/operators/classical.h"
+#include "engine/onnx/rewrites/modes.h"
 #include "engine/onnx/rewrites/random_keys.h"
 #include "engine/onnx/rewrites/rewrites.h"
 #include "engine/onnx/walk.h"
@@ -40,6 +41,19 @@ absl::Status RestoreAndRecord(ModelFile& file, ModelSource& source) {
   return absl::OkStatus();
 }
 
+// If the graph has a training mode, this makes that, and takes `flat` out of it.
+absl::Status SplitOffTrainingMode(OnnxGraph& flat, GraphDefinition& graph, UniqueNames& names,
+                                  ExpansionBudget budget) {
+  TrainingMode mode = FindTrainingMode(flat);
+  if (mode.batch_normalizations == 0 && mode.dropouts == 0) return absl::OkStatus();
+  GraphDefinition training = graph;
+  training.statistics = AddStatistics(flat, graph.weights, names);
+  GW_ASSIGN_OR_RETURN(training.nodes, AssembleNodes(flat, graph.constants, budget));
+  GW_ASSIGN_OR_RETURN(mode.graph, Graph::Create(std::move(training)));
+  graph.training = std::move(mode);
+  return LeaveTrainingMode(flat);
+}
+
 absl::StatusOr<Model> MakeModel(ModelFile file, ModelSource& source, const std::stop_token& stop) {
   GW_RETURN_IF_ERROR(RestoreAndRecord(file, source));
   source.lifted = LiftCoefficients(file);
@@ -56,6 +70,7 @@ absl::StatusOr<Model> MakeModel(ModelFile file, ModelSource& source, const std::
   GW_RETURN_IF_ERROR(CheckNotStopped(stop));
   GraphDefinition graph{.inputs = flat.inputs, .outputs = flat.outputs};
   source.weights = AddInitializers(WithAllNodes(std::move(file), flat), graph);
+  GW_RETURN_IF_ERROR(SplitOffTrainingMode(flat, graph, names, budget));
   GW_ASSIGN_OR_RETURN(graph.nodes, AssembleNodes(flat, graph.constants, budget));
   GW_RETURN_IF_ERROR(CheckNotStopped(stop));
   Model model{.weights = source.weights};

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 
 namespace gradwire {
 
@@ -23,8 +24,10 @@ struct Upload {
   bool is_text = false;
 
   // Gives the external data piece by piece, each good until the next call, and then nothing. It is
-  // first called once all else about the model has been read.
-  std::function<absl::StatusOr<std::optional<DataPiece>>()> next_piece;
+  // first called once all else about the model has been read, and is told the files that it names,
+  // sorted.
+  using Locations = absl::Span<const absl::string_view>;
+  std::function<absl::StatusOr<std::optional<DataPiece>>(Locations)> next_piece;
   int64_t max_external_bytes = std::numeric_limits<int64_t>::max();
 
   std::stop_token stop;

@@ -142,6 +142,26 @@ Value SimplifyTranspose(Value x, const TensorType& type, DimSpan permutation) {
   return Transpose(x.operand(0), composed);
 }
 
+// The squared norm of a few rows scattered into a large table, such as an embedding's gradient,
+// without that table: rows with the same index add up in the place of the last of them.
+Value SimplifySquaredNorm(Value squares, const TensorType& type) {
+  if (type.size() != 1 || squares.op() != Op::kMul || squares.operand(0) != squares.operand(1)) {
+    return {};
+  }
+  const Value table = squares.operand(0);
+  if (table.op() != Op::kScatterAdd || table.instruction().attributes[0] != 0) return {};
+  const int64_t length = table.shape()[0];
+  const int64_t count = table.operand(1).size();
+  constexpr int64_t kMinSaving = 4;
+  if (count * kMinSaving > length || table.size() < length * kMinSaving) return {};
+  const Value indices = Reshape(table.operand(1), {count});
+  const Value places =
+      Gather(ScatterMax(Iota(table.builder(), count), indices, length), indices, 0);
+  const Value rows =
+      ScatterAdd(Reshape(table.operand(0), {count, table.size() / length}), places, 0, count);
+  return Reshape(Sum(rows * rows, {0, 1}), type.shape);
+}
+
 }  // namespace
 
 Value Simplify(Op op, const TensorType& type, ValueSpan operands, DimSpan attributes) {
@@ -166,8 +186,9 @@ Value Simplify(Op op, const TensorType& type, ValueSpan operands, DimSpan attrib
     case Op::kSlice:
     case Op::kUnslice:
       return x.type() == type && attributes[2] == 1 ? x : Value();
-    case Op::kConcat:
     case Op::kReduceSum:
+      return x.type() == type ? x : SimplifySquaredNorm(x, type);
+    case Op::kConcat:
     case Op::kReduceMax:
     case Op::kReduceMin:
       return x.type() == type ? x : Value();

@@ -185,7 +185,11 @@ absl::StatusOr<std::vector<TensorSpec>> Engine::InferShapes(const Model& model,
   return specs;
 }
 
-void Engine::Forget(const Graph& graph) { runtime_->cache().EraseOwnedBy(graph.id()); }
+void Engine::Forget(const Graph& graph) {
+  runtime_->cache().EraseOwnedBy(graph.id());
+  if (graph.training().graph != nullptr) Forget(*graph.training().graph);
+}
+
 EngineInfo Engine::info() const { return runtime_->info(); }
 PlanCacheStats Engine::plan_cache_stats() const { return runtime_->cache().stats(); }
 

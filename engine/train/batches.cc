@@ -5,6 +5,8 @@
 #include <numeric>
 #include <random>
 
+#include "engine/tensor/status.h"
+
 namespace gradwire {
 namespace {
 
@@ -63,7 +65,7 @@ absl::StatusOr<Batches> Batches::Create(const Graph& graph, absl::Span<const Dat
     const absl::Status status = batches.AddChunk(chunks[i]);
     if (!status.ok()) return chunks.size() > 1 ? Within(status, "chunk ", i) : status;
   }
-  if (batches.rows() == 0) return InvalidArgument("the training data has no rows");
+  if (batches.rows() == 0) return InvalidArgument("the data has no rows");
   batches.batch_size_ = batch_size == 0 ? batches.rows() : std::min(batch_size, batches.rows());
   return batches;
 }

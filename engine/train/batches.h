@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/graph/graph.h"
-#include "engine/train/trainer.h"
+#include "engine/train/state.h"
 
 namespace gradwire {
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "engine/program/builder.h"
@@ -13,16 +15,22 @@ namespace gradwire {
 
 absl::Status CheckOptimizer(const Optimizer& optimizer);
 
-// How many tensors of state each weight has. They start as zeros.
-int MomentCount(const Optimizer& optimizer);
+// A name for each tensor of state that a weight has. They start as zeros. Stores keep these names.
+std::vector<std::string> MomentNames(const Optimizer& optimizer);
 
 // For a weight's step number `step`, counted from 1, with the learning rate scaled by the schedule.
 // Their count does not depend on those two.
-using Coefficients = absl::InlinedVector<double, 8>;
+using Coefficients = absl::InlinedVector<double, 10>;
 Coefficients StepCoefficients(const Optimizer& optimizer, double rate_scale, int64_t step);
 
-// `state` is a weight and then its moments, and so is the result.
-Values Update(const Optimizer& optimizer, ValueSpan state, Value gradient, ValueSpan coefficients);
+struct WeightUpdate {
+  ValueSpan state;  // A weight, and then its moments.
+  ValueSpan coefficients;
+  Value gradient;
+};
+
+// The new state of each weight in turn. Clipping by norm takes their gradients together.
+Values Update(const Optimizer& optimizer, std::vector<WeightUpdate> updates);
 
 // Adds all that the formula depends on.
 void AddToKey(const Optimizer& optimizer, CacheKey& key);

@@ -1,4 +1,4 @@
-// One step of training as a plan: forward, backward and the optimiser's update.
+// One step of training, or a part of one, as a plan.
 #pragma once
 
 #include <cstdint>
@@ -9,41 +9,70 @@
 #include "engine/compile/device.h"
 #include "engine/runtime/binding.h"
 #include "engine/runtime/runtime.h"
+#include "engine/train/choice.h"
 #include "engine/train/options.h"
+#include "engine/train/state.h"
 
 namespace gradwire {
 
-// A weight is trained in float32 at least.
-constexpr DType TrainingDType(DType weight) { return Widened(weight); }
+enum class StepKind : uint8_t {
+  kWhole,       // Forward, backward and the optimiser's update.
+  kAccumulate,  // Forward and backward, adding to the sums of the gradients.
+  kApply,       // The optimiser's update, from those sums.
+  kScore,       // Forward alone, as Evaluate runs it.
+};
 
-// What decides the step, with the types of a batch.
+// What decides the plans, with the types of a batch.
 struct StepSpec {
-  std::shared_ptr<const Graph> graph;
+  std::shared_ptr<const Graph> graph;  // In the mode that it is trained in.
+  std::shared_ptr<const Graph> evaluated_graph;
   Loss loss;
   Optimizer optimizer;
-  std::vector<int32_t> trained;  // Indices of weights.
-  // The set of coefficients for each. Weights share one if they have the same dtype and step count.
+  WeightChoice weights;
+  bool accumulates = false;
+  // The set of coefficients for each trained weight. Weights share one if they have the same dtype
+  // and step count.
   std::vector<int32_t> cohorts;
   std::vector<DType> cohort_dtypes;
 };
 
-// The plan's arguments are each trained weight followed by its moments, the coefficients of each
-// cohort, `data`, and a uint64 for its random draws if it makes any.
-//
-// Its results are the loss before the step, and then the new weights and moments, which may replace
-// the old ones in place. The loss is first because it may be one of those old weights.
+// The tensors that go from step to step. They are in an order in which what each kind of step
+// writes is one run of them, and in which the loss, which may be a weight, is written before those.
+struct StepLayout {
+  // Those of a BatchScore, in float64.
+  enum Score : uint8_t { kLoss, kShare, kRight, kTargets, kScoreCount };
+
+  explicit StepLayout(const StepSpec& spec);
+
+  struct Range {
+    int32_t begin;
+    int32_t end;
+  };
+  Range WrittenBy(StepKind kind) const;
+  int32_t StateOf(size_t trained) const {
+    return states + static_cast<int32_t>(trained) * state_size;
+  }
+
+  // The sums of the gradients come first, if there are any.
+  int32_t statistics;
+  int32_t scores;
+  int32_t states;  // Each trained weight, followed by its moments.
+  int32_t state_size;
+  int32_t size;
+};
+
+// The plan's arguments are the tensors of the layout, the coefficients of each cohort, a float64
+// that multiplies a gradient on its way into or out of its sum, a uint64 for random draws, and then
+// `data`. Its results are the tensors that it writes, which may replace the old ones in place.
 struct TrainStep {
+  StepKind kind;
   std::shared_ptr<const Plan> plan;
   std::vector<Binding> data;  // Tensors of the batch, and frozen weights.
-  bool draws = false;
 };
 
 // From the cache, if it is there.
 absl::StatusOr<std::shared_ptr<const TrainStep>> PrepareTrainStep(
-    Runtime& runtime, const StepSpec& spec, absl::Span<const NamedTensor> batch,
+    Runtime& runtime, const StepSpec& spec, StepKind kind, absl::Span<const NamedTensor> batch,
     const std::stop_token& stop);
-
-// The weights that the tensor named `name` depends on, ascending.
-absl::StatusOr<std::vector<int32_t>> WeightsBehind(const Graph& graph, absl::string_view name);
 
 }  // namespace gradwire

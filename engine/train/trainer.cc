@@ -2,265 +2,266 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
-#include "engine/program/ops.h"
 #include "engine/train/batches.h"
+#include "engine/train/checks.h"
+#include "engine/train/loss.h"
 #include "engine/train/optimizer.h"
-#include "engine/train/train_step.h"
+#include "engine/train/schedule.h"
+#include "engine/train/working_copy.h"
 
 namespace gradwire {
 namespace {
 
-constexpr int64_t kMaxEpochs = 10'000'000;  // Each leaves a loss in the result.
-
 absl::Status CheckOptions(const TrainOptions& options) {
-  if (options.loss.tensor.empty()) return InvalidArgument("the loss names no tensor");
-  if (options.loss.kind != Loss::Kind::kTensor && options.loss.target.empty()) {
-    return InvalidArgument("the loss names no target");
-  }
+  constexpr int64_t kMaxEpochs = 10'000'000;
+  GW_RETURN_IF_ERROR(CheckLoss(options.loss));
   if (options.epochs < 1 || options.epochs > kMaxEpochs) {
     return InvalidArgument("epochs must be from 1 to ", kMaxEpochs, ", but is ", options.epochs);
   }
-  if (options.batch_size < 0)
-    return InvalidArgument("batch_size is negative: ", options.batch_size);
-  if (options.schedule.total_steps < 0) {
-    return InvalidArgument("the schedule's total_steps is negative: ",
-                           options.schedule.total_steps);
+  GW_RETURN_IF_ERROR(CheckAtLeast("batch_size", options.batch_size, 0));
+  GW_RETURN_IF_ERROR(CheckAtLeast("accumulate", options.accumulate, 1));
+  if (const std::optional<EarlyStopping>& stopping = options.early_stopping) {
+    GW_RETURN_IF_ERROR(CheckAtLeast("patience", stopping->patience, 1));
+    GW_RETURN_IF_ERROR(CheckNotNegative("min_delta", stopping->min_delta));
   }
+  GW_RETURN_IF_ERROR(CheckSchedule(options.schedule));
   return CheckOptimizer(options.optimizer);
 }
 
-// As in PyTorch, a weight that the loss does not reach takes no step, not even of decay.
-absl::StatusOr<std::vector<int32_t>> ChooseWeights(const Graph& graph,
-                                                   const TrainOptions& options) {
-  std::vector<bool> named(graph.weights().size());
-  for (const std::string& name : options.trainable) {
-    GW_ASSIGN_OR_RETURN(const int index, graph.WeightIndex(name));
-    named[index] = true;
-  }
-  GW_ASSIGN_OR_RETURN(std::vector<int32_t> weights, WeightsBehind(graph, options.loss.tensor));
-  std::erase_if(weights, [&](int32_t index) {
-    return options.trainable.empty() ? !graph.weights()[index].trainable : !named[index];
-  });
-  if (!weights.empty()) return weights;
-  return InvalidArgument("'", options.loss.tensor, "' depends on no trainable weight");
+absl::StatusOr<StepSpec> SpecFor(const Model& model, const TrainOptions& options) {
+  GW_RETURN_IF_ERROR(CheckOptions(options));
+  const Model trained = options.inference_mode ? model : InTrainingMode(model);
+  GW_ASSIGN_OR_RETURN(WeightChoice weights, ChooseWeights(trained, options));
+  return StepSpec{trained.graph,     model.graph,        options.loss,
+                  options.optimizer, std::move(weights), options.accumulate > 1};
 }
 
-// The graph hashes it, so it need only differ between steps, and between the runs of nearby seeds.
-uint64_t StepKey(uint64_t seed, int64_t step) {
+// The graph hashes it, so it need only differ between batches, and between the runs of nearby
+// seeds.
+uint64_t BatchKey(uint64_t seed, int64_t step, int64_t batch_in_step) {
   constexpr uint64_t kLargeOdd = 0xd1342543de82ef95;
-  return seed * kLargeOdd + static_cast<uint64_t>(step);
+  return (seed + (static_cast<uint64_t>(batch_in_step) << 32)) * kLargeOdd +
+         static_cast<uint64_t>(step);
 }
 
-absl::Status Diverged(absl::string_view what) {
-  return absl::FailedPreconditionError(absl::StrCat(
-      what, ": training diverged, or the data is not finite; a lower learning rate may help"));
-}
+// Some data in batches, with the plans for them: an epoch has full ones and at most one short one.
+struct Pass {
+  Batches batches;
+  std::shared_ptr<const TrainStep> first;
+  std::shared_ptr<const TrainStep> last;
+};
+
+// A mean of the losses of batches.
+struct LossMean {
+  double sum = 0;
+  double weight = 0;
+
+  double value() const { return weight > 0 ? sum / weight : 0; }
+};
 
 }  // namespace
 
 class Trainer::Run {
  public:
-  Run(Runtime& runtime, Model model, TrainingState state, TrainOptions options)
-      : runtime_(runtime),
-        options_(std::move(options)),
-        spec_{model.graph, options_.loss, options_.optimizer},
-        result_{std::move(model), std::move(state)} {}
+  Run(WorkingCopy copy, TrainCheckpoint from, TrainOptions options)
+      : options_(std::move(options)),
+        graph_(from.now.model.graph),
+        copy_(std::move(copy)),
+        position_(std::move(from.position)),
+        best_(std::move(from.best)) {}
 
-  absl::Status Start() {
-    GW_RETURN_IF_ERROR(CheckOptions(options_));
-    GW_ASSIGN_OR_RETURN(spec_.trained, ChooseWeights(*spec_.graph, options_));
-    result_.state.weights.resize(result_.model.weights.size());
-    for (const int32_t index : spec_.trained) {
-      GW_RETURN_IF_ERROR(AddState(result_.model.weights[index], result_.state.weights[index]));
+  absl::Status Fit(const Data& data, const std::stop_token& stop, const Observer& on_step) {
+    if (options_.early_stopping && data.validation.empty()) {
+      return InvalidArgument("early stopping needs validation data");
     }
-    outputs_.resize(initial_state_.size() + 1);
+    const StepKind kind = options_.accumulate > 1 ? StepKind::kAccumulate : StepKind::kWhole;
+    GW_ASSIGN_OR_RETURN(Pass training, Prepare(data.training, kind, stop));
+    std::optional<Pass> validation;
+    if (!data.validation.empty()) {
+      absl::StatusOr<Pass> pass = Prepare(data.validation, StepKind::kScore, stop);
+      GW_RETURN_IF_ERROR(Within(pass.status(), "the validation data"));
+      validation = *std::move(pass);
+    }
+    const int64_t accumulate = std::min(options_.accumulate, training.batches.count());
+    const int64_t epoch_steps = CeilDiv(training.batches.count(), accumulate);
+    TrainProgress progress{.total_steps = position_.steps - position_.fit_steps +
+                                          options_.epochs * epoch_steps};
+    GW_ASSIGN_OR_RETURN(const Schedule schedule, ScheduleUntil(progress.total_steps));
+
+    for (bool resuming = true; position_.steps < progress.total_steps && !OutOfPatience();) {
+      const int64_t step = position_.fit_steps % epoch_steps;
+      if (options_.shuffle && (std::exchange(resuming, false) || step == 0)) {
+        training.batches.Shuffle(options_.seed, copy_.steps() - step);
+      }
+      const int64_t end = std::min((step + 1) * accumulate, training.batches.count());
+      const double rate =
+          RateScale(schedule, schedule.cumulative ? copy_.steps() : position_.steps);
+      GW_ASSIGN_OR_RETURN(progress.step_loss, Step(training, step * accumulate, end, rate, stop));
+      progress.steps = ++position_.steps;
+      progress.epoch = position_.fit_steps++ / epoch_steps;
+      progress.epoch_end = step + 1 == epoch_steps;
+      progress.score = {LossMean{position_.loss_sum, position_.weight_sum}.value()};
+      if (progress.epoch_end) GW_RETURN_IF_ERROR(EndEpoch(validation, progress, stop));
+      if (on_step) GW_RETURN_IF_ERROR(on_step(progress));
+    }
+    position_.fit_steps = 0;
     return absl::OkStatus();
   }
 
-  absl::Status Fit(absl::Span<const DataChunk> chunks, const std::stop_token& stop,
-                   const std::function<void(const TrainProgress&)>& on_step) {
-    GW_ASSIGN_OR_RETURN(Batches batches,
-                        Batches::Create(*spec_.graph, chunks, options_.batch_size));
-    const int64_t total_steps = result_.steps + options_.epochs * batches.count();
-    Schedule schedule = options_.schedule;
-    if (schedule.kind != Schedule::Kind::kConstant && schedule.total_steps == 0) {
-      if (result_.steps > 0)
-        return InvalidArgument("a schedule over several chunks needs total_steps");
-      schedule.total_steps = total_steps;
-    }
-    // An epoch has full batches and at most one short one. Both are checked before the first step.
-    std::shared_ptr<const TrainStep> steps[2];
-    for (const int64_t index : {int64_t{0}, batches.count() - 1}) {
-      GW_ASSIGN_OR_RETURN(const auto batch, batches.Load(index));
-      GW_ASSIGN_OR_RETURN(steps[index == 0 ? 0 : 1],
-                          PrepareTrainStep(runtime_, spec_, batch, stop));
-    }
-    for (int64_t epoch = 0; epoch < options_.epochs; ++epoch) {
-      if (options_.shuffle) batches.Shuffle(options_.seed, result_.state.steps);
-      double loss_sum = 0;
-      double rows = 0;
-      for (int64_t index = 0; index < batches.count(); ++index) {
-        GW_ASSIGN_OR_RETURN(const auto batch, batches.Load(index));
-        const bool is_last = index > 0 && index + 1 == batches.count();
-        GW_ASSIGN_OR_RETURN(const double loss,
-                            Step(*steps[is_last ? 1 : 0], batch, RateScale(schedule), stop));
-        const auto batch_rows = static_cast<double>(batches.RowsIn(index));
-        loss_sum += loss * batch_rows;
-        rows += batch_rows;
-        if (on_step) on_step({result_.steps, total_steps, epoch, loss_sum / rows});
-      }
-      result_.epoch_losses.push_back(loss_sum / rows);
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<TrainResult> Finish() {
-    if (result_.steps == 0) return InvalidArgument("there is no training data");
-    auto next = outputs_.begin() + 1;
-    for (const int32_t index : spec_.trained) {
-      TrainingState::WeightState& state = result_.state.weights[index];
-      Tensor& weight = result_.model.weights[index];
-      const DType dtype = weight.dtype();
-      weight = *next++;
-      for (Tensor& moment : state.moments) moment = *next++;
-      state.steps += result_.steps;
-      if (weight.dtype() != dtype) {
-        state.precise = weight;
-        GW_ASSIGN_OR_RETURN(weight, Converted(weight, dtype));
-      }
-      GW_RETURN_IF_ERROR(CheckFinite(spec_.graph->weights()[index].name, weight));
-      weight.buffer().Seal();
-    }
-    return std::move(result_);
-  }
+  const TrainPosition& position() const { return position_; }
+  const std::optional<Trained>& best() const { return best_; }
+  absl::StatusOr<Trained> Snapshot() { return copy_.Snapshot(); }
 
  private:
-  // Weights with the same dtype that have taken the same number of steps.
-  struct Cohort {
-    int64_t steps_before;
-    std::vector<Tensor> coefficients;
-  };
-
-  absl::StatusOr<Tensor> Converted(const Tensor& tensor, DType dtype) {
-    const auto cast = [&](Builder& /*unused*/, ValueSpan in) { return Values{Cast(in[0], dtype)}; };
-    GW_ASSIGN_OR_RETURN(
-        const std::vector<Tensor> results,
-        runtime_.Apply(CacheKey("cast", Name(dtype)), spec_.graph->id(), {tensor}, cast));
-    return results[0];
+  // Everything is checked before the first step.
+  absl::StatusOr<Pass> Prepare(absl::Span<const DataChunk> chunks, StepKind kind,
+                               const std::stop_token& stop) const {
+    GW_ASSIGN_OR_RETURN(Batches batches, Batches::Create(*graph_, chunks, options_.batch_size));
+    Pass pass{std::move(batches)};
+    GW_ASSIGN_OR_RETURN(const auto first, pass.batches.Load(0));
+    GW_ASSIGN_OR_RETURN(pass.first, copy_.Prepare(kind, first, stop));
+    pass.last = pass.first;
+    if (const int64_t last = pass.batches.count() - 1; last > 0) {
+      GW_ASSIGN_OR_RETURN(const auto batch, pass.batches.Load(last));
+      GW_ASSIGN_OR_RETURN(pass.last, copy_.Prepare(kind, batch, stop));
+    }
+    for (const DataChunk& chunk : chunks) {
+      const auto target = std::ranges::find(chunk, options_.loss.target, &NamedTensor::name);
+      if (target != chunk.end()) GW_RETURN_IF_ERROR(CheckTarget(options_.loss, target->tensor));
+    }
+    return pass;
   }
 
-  absl::Status CheckFinite(absl::string_view name, const Tensor& weight) {
-    if (weight.size() == 0) return absl::OkStatus();
-    const auto extremes = [](Builder& /*unused*/, ValueSpan in) {
-      return Values{Reduce(Op::kReduceMin, in[0], AllAxes(in[0])),
-                    Reduce(Op::kReduceMax, in[0], AllAxes(in[0]))};
-    };
-    GW_ASSIGN_OR_RETURN(
-        const std::vector<Tensor> range,
-        runtime_.Apply(CacheKey("extremes"), spec_.graph->id(), {weight}, extremes));
-    if (std::isfinite(range[0].DoubleAt(0)) && std::isfinite(range[1].DoubleAt(0)))
-      return absl::OkStatus();
-    return Diverged(absl::StrCat("weight '", name, "' is not finite after the last step"));
+  absl::StatusOr<Schedule> ScheduleUntil(int64_t total_steps) const {
+    Schedule schedule = options_.schedule;
+    if (schedule.kind != Schedule::Kind::kCosine || schedule.total_steps > 0) return schedule;
+    if (position_.steps > position_.fit_steps) {
+      return InvalidArgument("a cosine schedule over several chunks needs total_steps");
+    }
+    schedule.total_steps =
+        total_steps + (schedule.cumulative ? copy_.steps() - position_.steps : 0);
+    return schedule;
   }
 
-  absl::Status AddState(const Tensor& weight, TrainingState::WeightState& state) {
-    const TensorType type{TrainingDType(weight.dtype()), weight.shape()};
-    const size_t rule = options_.optimizer.rule.index();
-    if (state.rule != rule || std::ssize(state.moments) != MomentCount(options_.optimizer)) {
-      GW_ASSIGN_OR_RETURN(const Tensor zeros, Tensor::Zeros(type));
-      state = {rule, 0, std::vector(MomentCount(options_.optimizer), zeros), state.precise};
+  absl::Status RunBatch(Pass& pass, int64_t index, WorkingCopy::Settings settings, LossMean& mean,
+                        const std::stop_token& stop) {
+    GW_ASSIGN_OR_RETURN(const auto batch, pass.batches.Load(index));
+    const auto rows = static_cast<double>(pass.batches.RowsIn(index));
+    settings.gradient_factor = rows;
+    const TrainStep& step = index + 1 == pass.batches.count() ? *pass.last : *pass.first;
+    GW_RETURN_IF_ERROR(copy_.Run(step, batch, settings, stop));
+    const double loss = copy_.score(StepLayout::kLoss);
+    if (!std::isfinite(loss)) {
+      const bool validates = step.kind == StepKind::kScore;
+      return Diverged(absl::StrCat("the ", validates ? "validation " : "", "loss is not finite (",
+                                   loss, ") at step ", position_.steps + (validates ? 0 : 1)));
     }
-    if (type.dtype != weight.dtype() && !state.precise) {
-      GW_ASSIGN_OR_RETURN(state.precise, Converted(weight, type.dtype));
-    }
-    // An unsealed view: a packed copy for one step's sake would stay with the old version.
-    GW_ASSIGN_OR_RETURN(
-        initial_state_.emplace_back(),
-        Tensor::Borrow(type, (state.precise ? state.precise : weight).bytes(), nullptr));
-    initial_state_.append_range(state.moments);
-    spec_.cohorts.push_back(CohortOf(type.dtype, state.steps));
+    const double weight = rows * copy_.score(StepLayout::kShare);
+    mean.sum += loss * weight;
+    mean.weight += weight;
     return absl::OkStatus();
   }
 
-  int32_t CohortOf(DType dtype, int64_t steps) {
-    int32_t index = 0;
-    for (; index < std::ssize(cohorts_); ++index) {
-      if (spec_.cohort_dtypes[index] == dtype && cohorts_[index].steps_before == steps)
-        return index;
+  // Returns the loss of the batches from `first` to before `end`.
+  absl::StatusOr<double> Step(Pass& pass, int64_t first, int64_t end, double rate_scale,
+                              const std::stop_token& stop) {
+    const int64_t number = copy_.steps() + 1;
+    LossMean mean;
+    for (int64_t index = first; index < end; ++index) {
+      const uint64_t key = BatchKey(options_.seed, number, index - first);
+      GW_RETURN_IF_ERROR(
+          RunBatch(pass, index, {.rate_scale = rate_scale, .random_key = key}, mean, stop));
     }
-    spec_.cohort_dtypes.push_back(dtype);
-    Cohort& cohort = cohorts_.emplace_back(Cohort{steps, {}});
-    for (const double value : StepCoefficients(options_.optimizer, 1, 1)) {
-      cohort.coefficients.push_back(Tensor::Scalar(dtype, value));
-    }
-    return index;
-  }
-
-  double RateScale(const Schedule& schedule) const {
-    if (schedule.kind == Schedule::Kind::kConstant) return 1;
-    const double done =
-        static_cast<double>(result_.steps) / static_cast<double>(schedule.total_steps);
-    return (1 + std::cos(std::numbers::pi * std::min(done, 1.0))) / 2;
-  }
-
-  // The first step reads the model's tensors and writes new ones. Later steps update those in
-  // place.
-  absl::StatusOr<double> Step(const TrainStep& step, absl::Span<const NamedTensor> batch,
-                              double rate_scale, const std::stop_token& stop) {
-    const Tensor* const state = result_.steps == 0 ? initial_state_.data() : outputs_.data() + 1;
-    ++result_.steps;
-    ++result_.state.steps;
-    arguments_.clear();
-    for (size_t i = 0; i < initial_state_.size(); ++i) arguments_.push_back(&state[i]);
-    for (Cohort& cohort : cohorts_) {
-      const Coefficients values =
-          StepCoefficients(options_.optimizer, rate_scale, cohort.steps_before + result_.steps);
-      for (size_t i = 0; i < values.size(); ++i) {
-        cohort.coefficients[i].SetDoubleAt(0, values[i]);
-        arguments_.push_back(&cohort.coefficients[i]);
+    if (options_.accumulate > 1) {
+      if (apply_ == nullptr) {
+        GW_ASSIGN_OR_RETURN(apply_, copy_.Prepare(StepKind::kApply, {}, stop));
       }
+      const double factor = mean.weight > 0 ? 1 / mean.weight : 0;
+      GW_RETURN_IF_ERROR(copy_.Run(*apply_, {}, {rate_scale, factor}, stop));
     }
-    for (const Binding binding : step.data) arguments_.push_back(&binding.Of(result_.model, batch));
-    if (step.draws) {
-      key_.mutable_values<uint64_t>()[0] = StepKey(options_.seed, result_.state.steps);
-      arguments_.push_back(&key_);
-    }
-    GW_RETURN_IF_ERROR(step.plan->Run(arguments_, absl::MakeSpan(outputs_), stop));
-    const double loss = outputs_.front().DoubleAt(0);
-    if (std::isfinite(loss)) return loss;
-    return Diverged(absl::StrCat("the loss is not finite (", loss, ") at step ", result_.steps));
+    position_.loss_sum += mean.sum;
+    position_.weight_sum += mean.weight;
+    return mean.value();
   }
 
-  Runtime& runtime_;
+  absl::Status Validate(Pass& pass, EpochScore& score, const std::stop_token& stop) {
+    LossMean loss;
+    LossMean accuracy;
+    for (int64_t index = 0; index < pass.batches.count(); ++index) {
+      GW_RETURN_IF_ERROR(RunBatch(pass, index, {}, loss, stop));
+      accuracy.sum += copy_.score(StepLayout::kRight);
+      accuracy.weight += copy_.score(StepLayout::kTargets);
+    }
+    score.validation_loss = loss.value();
+    if (options_.loss.classifies()) score.validation_accuracy = accuracy.value();
+    return absl::OkStatus();
+  }
+
+  absl::Status EndEpoch(std::optional<Pass>& validation, TrainProgress& progress,
+                        const std::stop_token& stop) {
+    if (validation) GW_RETURN_IF_ERROR(Validate(*validation, progress.score, stop));
+    position_.loss_sum = position_.weight_sum = 0;
+    position_.history.push_back(progress.score);
+    if (position_.history.size() > TrainPosition::kMaxHistory) position_.history.pop_front();
+    if (!options_.early_stopping) return absl::OkStatus();
+    std::optional<TrainPosition::Best>& best = position_.best;
+    const double loss = progress.score.validation_loss.value_or(0);
+    if (best && best->score.validation_loss <= loss + options_.early_stopping->min_delta) {
+      return absl::OkStatus();
+    }
+    best = {progress.epoch, progress.steps, progress.score};
+    GW_ASSIGN_OR_RETURN(best_, copy_.Snapshot());
+    return absl::OkStatus();
+  }
+
+  bool OutOfPatience() const {
+    const std::optional<TrainPosition::Best>& best = position_.best;
+    if (!best || !options_.early_stopping) return false;
+    const int64_t epoch_steps = best->steps / (best->epoch + 1);
+    return (position_.steps - best->steps) / epoch_steps >= options_.early_stopping->patience;
+  }
+
   TrainOptions options_;
-  StepSpec spec_;
-  TrainResult result_;
-  std::vector<Cohort> cohorts_;
-  std::vector<Tensor> initial_state_;  // Each trained weight, followed by its moments.
-  std::vector<Tensor> outputs_;        // The latest step's loss, and the same after it.
-  Tensor key_ = Tensor::Scalar(DType::kUint64, 0);
-  std::vector<const Tensor*> arguments_;
+  std::shared_ptr<const Graph> graph_;
+  WorkingCopy copy_;
+  TrainPosition position_;
+  std::optional<Trained> best_;
+  std::shared_ptr<const TrainStep> apply_;
 };
 
 Trainer::Trainer(std::unique_ptr<Run> run) : run_(std::move(run)) {}
 Trainer::~Trainer() = default;
 
-absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(Engine& engine, Model model,
-                                                         TrainingState state,
+absl::Status Trainer::Check(const Model& model, const TrainOptions& options) {
+  return SpecFor(model, options).status();
+}
+
+absl::StatusOr<std::unique_ptr<Trainer>> Trainer::Create(Engine& engine, TrainCheckpoint from,
                                                          TrainOptions options) {
-  auto run = std::make_unique<Run>(engine.runtime(), std::move(model), std::move(state),
-                                   std::move(options));
-  GW_RETURN_IF_ERROR(run->Start());
-  return std::unique_ptr<Trainer>(new Trainer(std::move(run)));
+  GW_ASSIGN_OR_RETURN(StepSpec spec, SpecFor(from.now.model, options));
+  GW_ASSIGN_OR_RETURN(WorkingCopy copy,
+                      WorkingCopy::Create(engine.runtime(), from.now, std::move(spec)));
+  return std::unique_ptr<Trainer>(
+      new Trainer(std::make_unique<Run>(std::move(copy), std::move(from), std::move(options))));
 }
 
-absl::Status Trainer::Fit(absl::Span<const DataChunk> chunks, const std::stop_token& stop,
-                          const std::function<void(const TrainProgress&)>& on_step) {
-  return run_->Fit(chunks, stop, on_step);
+absl::Status Trainer::Fit(const Data& data, const std::stop_token& stop, const Observer& on_step) {
+  return run_->Fit(data, stop, on_step);
 }
 
-absl::StatusOr<TrainResult> Trainer::Finish() { return run_->Finish(); }
+const TrainPosition& Trainer::position() const { return run_->position(); }
+
+absl::StatusOr<Trained> Trainer::Snapshot() { return run_->Snapshot(); }
+
+absl::StatusOr<Trained> Trainer::Result() {
+  const std::optional<Trained>& best = run_->best();
+  return best ? *best : Snapshot();
+}
+
+absl::StatusOr<TrainCheckpoint> Trainer::Checkpoint() {
+  GW_ASSIGN_OR_RETURN(Trained now, Snapshot());
+  return TrainCheckpoint{std::move(now), position(), run_->best()};
+}
 
 }  // namespace gradwire

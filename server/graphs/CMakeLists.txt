@@ -1,1 +1,1 @@
-gradwire_library(graphs DEPS gradwire_metrics gradwire_train)
+gradwire_library(graphs PRECOMPILED gradwire_rpc_headers DEPS gradwire_metrics gradwire_store)

@@ -1,93 +1,75 @@
 #include "server/graphs/registry.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "engine/tensor/status.h"
+#include "server/graphs/names.h"
+#include "server/store/uploads.h"
 
 namespace gradwire::server {
 
-absl::Status CheckGraphName(absl::string_view name) {
-  constexpr size_t kMaxLength = 128;
-  const auto allowed = [](char c) {
-    return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.';
-  };
-  if (name.empty()) return InvalidArgument("the request names no graph");
-  if (name.size() > kMaxLength || !absl::ascii_isalnum(name.front()) ||
-      !std::ranges::all_of(name, allowed)) {
-    return InvalidArgument("a graph's name is up to ", kMaxLength,
-                           " ASCII letters, digits, '_', '-' and '.', and starts with a letter or "
-                           "a digit");
+absl::Status Registry::Load() {
+  GW_ASSIGN_OR_RETURN(auto catalog, LoadCatalog(home_.store));
+  for (auto& [name, stored] : catalog) {
+    auto graph =
+        std::make_shared<ServedGraph>(name, std::move(stored), home_, metrics_.AddGraph(name));
+    GW_ASSIGN_OR_RETURN(const VersionTable::Entry served, graph->Lookup({}));
+    GW_RETURN_IF_ERROR(Within(graph->Pin({served.number()}).status(), "graph '", name, "'"));
+    graphs_.emplace(name, std::move(graph));
   }
+  home_.store.Accept();
   return absl::OkStatus();
 }
 
-Registry::Registry(int64_t max_trained_versions, Metrics& metrics,
-                   std::function<void(const Graph&)> forget)
-    : max_trained_versions_(max_trained_versions), metrics_(metrics), forget_(std::move(forget)) {}
-
-absl::StatusOr<VersionPtr> Registry::Put(const std::string& name, Model model,
-                                         std::shared_ptr<const ModelSource> source) {
-  GW_RETURN_IF_ERROR(CheckGraphName(name));
-  auto lineage = std::make_shared<Lineage>(
-      std::move(source), [forget = forget_, graph = model.graph] { forget(*graph); });
+absl::StatusOr<VersionPtr> Registry::Put(const std::string& name, const Upload& upload,
+                                         const FilesRead& files_read) {
+  GW_RETURN_IF_ERROR(CheckName("graph", name));
+  BundleWriter bundle(home_.store);
+  GW_ASSIGN_OR_RETURN(ImportedModel imported, ImportAndSave(upload, bundle));
+  std::optional<stored::Files> files;
+  if (files_read) {
+    GW_ASSIGN_OR_RETURN(files, files_read());
+  }
+  GW_RETURN_IF_ERROR(CheckNotStopped(upload.stop));
 
   const std::scoped_lock change(change_mutex_);
   if (const auto existing = Find(name); existing.ok()) {
-    return (*existing)->AddUploaded(std::move(model), std::move(lineage));
+    return (*existing)->AddUpload(std::move(imported), bundle, files);
   }
-  auto graph = std::make_shared<ServedGraph>(LastNumberOf(name), max_trained_versions_,
-                                             metrics_.AddGraph(name));
-  VersionPtr version = graph->AddUploaded(std::move(model), std::move(lineage));
-  const std::scoped_lock lock(graphs_mutex_);
-  graphs_.emplace(name, std::move(graph));
-  last_numbers_.erase(name);
+  auto graph = std::make_shared<ServedGraph>(name, StoredGraph(), home_, metrics_.AddGraph(name));
+  absl::StatusOr<VersionPtr> version = graph->AddUpload(std::move(imported), bundle, files);
+  if (version.ok()) {
+    const std::scoped_lock lock(graphs_mutex_);
+    graphs_.emplace(name, std::move(graph));
+  } else {
+    metrics_.RemoveGraph(name);
+  }
   return version;
 }
 
 absl::Status Registry::Delete(const std::string& name) {
-  const std::scoped_lock change(change_mutex_);
-  GW_ASSIGN_OR_RETURN(const std::shared_ptr<ServedGraph> graph, Find(name));
   {
+    const std::scoped_lock change(change_mutex_);
+    GW_ASSIGN_OR_RETURN(const std::shared_ptr<ServedGraph> graph, Find(name));
+    GW_RETURN_IF_ERROR(graph->Delete());
+    metrics_.RemoveGraph(name);
     const std::scoped_lock lock(graphs_mutex_);
     graphs_.erase(name);
   }
-  Remember(name, graph->Delete());
-  metrics_.RemoveGraph(name);
+  home_.store.Shrink();
   return absl::OkStatus();
-}
-
-int64_t Registry::LastNumberOf(const std::string& name) const {
-  const auto found = last_numbers_.find(name);
-  return found == last_numbers_.end() ? highest_forgotten_ : found->second;
-}
-
-void Registry::Remember(const std::string& name, int64_t last_number) {
-  last_numbers_[name] = last_number;
-  if (last_numbers_.size() <= kRememberedNames) return;
-  const auto lowest =
-      std::ranges::min_element(last_numbers_, {}, [](const auto& entry) { return entry.second; });
-  highest_forgotten_ = std::max(highest_forgotten_, lowest->second);
-  last_numbers_.erase(lowest);
 }
 
 absl::StatusOr<std::shared_ptr<ServedGraph>> Registry::Find(const std::string& name) const {
   const std::shared_lock lock(graphs_mutex_);
   if (const auto found = graphs_.find(name); found != graphs_.end()) return found->second;
-  GW_RETURN_IF_ERROR(CheckGraphName(name));
+  GW_RETURN_IF_ERROR(CheckName("graph", name));
   return absl::NotFoundError("there is no graph of that name");
 }
 
-std::vector<Registry::Entry> Registry::List() const {
-  std::vector<Entry> entries;
-  // A graph leaves the map before it loses its versions, so each one here has a latest.
+Registry::Graphs Registry::All() const {
   const std::shared_lock lock(graphs_mutex_);
-  entries.reserve(graphs_.size());
-  for (const auto& [name, graph] : graphs_) {
-    entries.push_back({name, *graph->Pin(ServedGraph::kLatest)});
-  }
-  return entries;
+  return graphs_;
 }
 
 }  // namespace gradwire::server

@@ -4,97 +4,321 @@
 #include <utility>
 
 #include "engine/tensor/status.h"
+#include "server/graphs/names.h"
+#include "server/store/uploads.h"
 
 // Whatever a method takes out of the graph goes into a variable declared before the lock, so that
 // its memory is freed after the lock is released.
 
 namespace gradwire::server {
 
-absl::Status LineageEnded() {
-  return absl::AbortedError("replaced or deleted during training, so nothing was published");
+using Entry = VersionTable::Entry;
+
+absl::Status EraEnded() {
+  return absl::AbortedError("replaced, rolled back or deleted during training");
 }
 
-ServedGraph::ServedGraph(int64_t last_number, int64_t max_trained_versions,
+ServedGraph::ServedGraph(std::string name, StoredGraph stored, const GraphHome& home,
                          std::shared_ptr<GraphMetrics> metrics)
-    : max_trained_versions_(max_trained_versions),
+    : name_(std::move(name)),
+      home_(home),
       metrics_(std::move(metrics)),
-      last_number_(last_number) {}
-
-absl::StatusOr<VersionPtr> ServedGraph::Pin(int64_t number) const {
-  if (number < 0) return InvalidArgument("version must be 0 (the latest) or more, not ", number);
-  const std::scoped_lock lock(mutex_);
-  if (versions_.empty()) return absl::NotFoundError("it has just been deleted");
-  if (number == kLatest) return versions_.back();
-  const auto found = std::ranges::lower_bound(versions_, number, {}, &Version::number);
-  if (found != versions_.end() && (*found)->number == number) return *found;
-  return absl::NotFoundError(absl::StrCat(
-      "version ", number, number < last_number_ ? " is no longer kept" : " does not exist",
-      "; the latest is ", last_number_));
+      table_(stored.versions, std::move(stored.labels)),
+      checkpoint_(stored.checkpoint),
+      files_(std::move(stored.files)) {
+  if (!table_.empty()) metrics_->RecordLatestVersion(table_.latest());
 }
 
-std::vector<VersionPtr> ServedGraph::versions() const {
+absl::StatusOr<VersionPtr> ServedGraph::Pin(Selector selector, bool quickly) {
+  std::unique_lock lock(mutex_);
+  GW_ASSIGN_OR_RETURN(Entry* const entry, table_.Find(selector));
+  if (selector.number != 0) entry->is_named = true;
+  if (entry->held != nullptr) return entry->held;
+  if (quickly) return NotQuick();
+  const int64_t number = entry->number();
+  lock.unlock();
+  return Load(number);
+}
+
+absl::StatusOr<Entry> ServedGraph::Lookup(Selector selector) {
   const std::scoped_lock lock(mutex_);
-  return versions_;
+  GW_ASSIGN_OR_RETURN(const Entry* const entry, table_.Find(selector));
+  return *entry;
+}
+
+absl::StatusOr<VersionPtr> ServedGraph::Load(int64_t number) {
+  const std::scoped_lock loading(load_mutex_);
+  GW_ASSIGN_OR_RETURN(const Entry found, Lookup({number}));
+  const auto read = [&]() -> absl::StatusOr<VersionPtr> {
+    if (VersionPtr in_use = found.loaded.lock()) return in_use;
+    const VersionPtr relative = Locked([&] { return table_.AnyOf(found.upload); });
+    std::shared_ptr<const Lineage> lineage = relative ? relative->lineage : nullptr;
+    if (lineage == nullptr) {
+      GW_ASSIGN_OR_RETURN(ImportedModel imported, LoadUpload(home_.store, found.upload));
+      lineage = std::make_shared<const Lineage>(std::move(imported), home_.forget);
+    }
+    GW_ASSIGN_OR_RETURN(Model model, LoadModel(home_.store, found.changes, lineage->upload()));
+    return std::make_shared<const Version>(number, std::move(model), std::move(lineage));
+  };
+  const absl::StatusOr<VersionPtr> version = read();
+  const std::scoped_lock lock(mutex_);
+  // If it has been dropped meanwhile, that is why it could not be read.
+  GW_ASSIGN_OR_RETURN(Entry* const entry, table_.Find({number}));
+  if (!version.ok()) return Within(version.status(), "version ", number);
+  entry->loaded = entry->held = *version;
+  return version;
+}
+
+std::vector<v1::Version> ServedGraph::versions() const {
+  const std::scoped_lock lock(mutex_);
+  return table_.DescribeAll();
+}
+
+absl::StatusOr<v1::History> ServedGraph::HistoryOf(int64_t number) {
+  const absl::StatusOr<Entry> entry = Lookup({number});
+  if (!entry.ok()) return v1::History();
+  absl::StatusOr<v1::History> history = LoadHistory(home_.store, entry->changes);
+  return history.ok() || Lookup({number}).ok() ? history : v1::History();
+}
+
+stored::Files ServedGraph::files() const {
+  const std::scoped_lock lock(mutex_);
+  return files_;
 }
 
 bool ServedGraph::deleted() const {
   const std::scoped_lock lock(mutex_);
-  return versions_.empty();
+  return table_.empty();
 }
 
-absl::StatusOr<ServedGraph::Head> ServedGraph::HeadOf(const Lineage& lineage) const {
+std::stop_token ServedGraph::era() const {
   const std::scoped_lock lock(mutex_);
-  if (lineage.ended().stop_requested()) return LineageEnded();
-  return Head{versions_.back(), state_};
+  return era_.get_token();
 }
 
-absl::StatusOr<VersionPtr> ServedGraph::AddTrained(const Version& parent,
-                                                   const TrainResult& result) {
-  Version version{.model = result.model,
-                  .lineage = parent.lineage,
-                  .parent = parent.number,
-                  .steps = result.state.steps,
-                  .loss = result.epoch_losses.back()};
-  TrainingState state = result.state;
-  VersionPtr dropped;
-  const std::scoped_lock lock(mutex_);
-  if (parent.lineage->ended().stop_requested()) return LineageEnded();
-  VersionPtr added = Append(std::move(version));
-  std::swap(state_, state);
-  if (std::ranges::count_if(versions_, &Version::trained) > max_trained_versions_) {
-    const auto oldest = std::ranges::find_if(versions_, &Version::trained);
-    dropped = std::move(*oldest);
-    versions_.erase(oldest);
+absl::Status ServedGraph::Write(absl::FunctionRef<void(GraphRows)> change) {
+  return home_.store.Write([&](Connection& database) { change({database, name_}); });
+}
+
+absl::StatusOr<v1::Version> ServedGraph::SetLabel(const std::string& label, int64_t number) {
+  constexpr size_t kMaxLabels = 64;
+  GW_RETURN_IF_ERROR(CheckName("label", label));
+  if (label == kLatestLabel) return InvalidArgument("the label 'latest' moves by itself");
+  const std::scoped_lock change(change_mutex_);
+  if (const std::scoped_lock lock(mutex_);
+      table_.labels().size() >= kMaxLabels && !table_.labels().contains(label)) {
+    return absl::ResourceExhaustedError(absl::StrCat("it has ", kMaxLabels, " labels already"));
   }
-  return added;
+  GW_ASSIGN_OR_RETURN(const Entry target, Lookup({number, number == 0 ? kLatestLabel : ""}));
+  // In memory first, so that calls neither wait for it nor find it damaged.
+  GW_RETURN_IF_ERROR(Pin({target.number()}).status());
+  GW_RETURN_IF_ERROR(Write([&](GraphRows rows) { rows.SetLabel(label, target.number()); }));
+  const std::scoped_lock lock(mutex_);
+  table_.labels()[label] = target.number();
+  return table_.Describe(target);
 }
 
-VersionPtr ServedGraph::AddUploaded(Model model, std::shared_ptr<Lineage> lineage) {
-  TrainingState fresh;
+absl::Status ServedGraph::DeleteLabel(const std::string& label) {
+  GW_RETURN_IF_ERROR(CheckName("label", label));
+  if (label == kLatestLabel) return InvalidArgument("the label 'latest' cannot be deleted");
+  const std::scoped_lock change(change_mutex_);
+  GW_RETURN_IF_ERROR(Lookup({.label = label}).status());
+  GW_RETURN_IF_ERROR(Write([&](GraphRows rows) { rows.DropLabel(label); }));
   const std::scoped_lock lock(mutex_);
-  const VersionPtr previous = versions_.empty() ? nullptr : versions_.back();
-  VersionPtr added = Append({.model = std::move(model), .lineage = std::move(lineage)});
-  if (previous) previous->lineage->End();
-  std::swap(state_, fresh);
-  return added;
+  table_.labels().erase(label);
+  return absl::OkStatus();
 }
 
-int64_t ServedGraph::Delete() {
-  std::vector<VersionPtr> versions;
-  TrainingState state;
+absl::StatusOr<v1::Version> ServedGraph::Rollback(Selector target) {
+  const std::scoped_lock change(change_mutex_);
+  if (target.number == 0 && target.label.empty()) {
+    GW_ASSIGN_OR_RETURN(target.number, Locked([&] { return table_.BeforeServed(); }));
+  }
+  GW_ASSIGN_OR_RETURN(const Entry original, Lookup(target));
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, Pin({original.number()}));
+  const absl::StatusOr<Entry> prod = Lookup({.label = kServedLabel});
+  Arrival arrival{.stored = original,
+                  .version = *version,
+                  .dropped = ToDropForOneMore(),
+                  .takes_prod = prod.ok() && prod->number() > original.number()};
+  arrival.stored.info.set_origin(v1::Version::ROLLBACK);
+  arrival.stored.info.set_parent_version(original.number());
+  GW_RETURN_IF_ERROR(Write([&](GraphRows rows) { Record(rows, arrival); }));
+  const Entry copy{arrival.stored};
+  Admit(std::move(arrival));
   const std::scoped_lock lock(mutex_);
-  versions_.back()->lineage->End();
-  std::swap(versions_, versions);
+  return table_.Describe(copy);
+}
+
+absl::Status ServedGraph::DeleteVersion(int64_t number) {
+  if (number <= 0) return InvalidArgument("version must be 1 or more, not ", number);
+  {
+    const std::scoped_lock change(change_mutex_);
+    GW_ASSIGN_OR_RETURN(const Entry entry, Lookup({number}));
+    if (const std::scoped_lock lock(mutex_);
+        number == table_.latest() || !table_.Describe(entry).labels().empty()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "version ", number, " is ",
+          number == table_.latest() ? "the latest: roll back" : "labelled: remove that", " first"));
+    }
+    GW_RETURN_IF_ERROR(Write([&](GraphRows rows) { rows.DropVersion(number); }));
+    Locked([&] { return table_.Drop(number); });
+  }
+  home_.store.Shrink();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ServedGraph::Head> ServedGraph::HeadOf(const std::stop_token& era) {
+  const absl::StatusOr<VersionPtr> version = Pin({.label = kLatestLabel});
+  std::unique_lock lock(mutex_);
+  if (era.stop_requested()) return EraEnded();
+  GW_RETURN_IF_ERROR(version.status());
+  Head head{era, *version, **table_.Find({(*version)->number}), {(*version)->model}};
+  std::optional<TrainingState> state = state_;
+  lock.unlock();
+  if (!state) {
+    absl::StatusOr<TrainingState> loaded =
+        LoadState(home_.store, head.stored.changes, *head.trained.model.graph);
+    if (!loaded.ok()) return era.stop_requested() ? EraEnded() : loaded.status();
+    state = *std::move(loaded);
+  }
+  head.trained.state = *std::move(state);
+  return head;
+}
+
+absl::Status ServedGraph::Publish(Head& head, Update& update) {
+  const std::shared_ptr<const Lineage>& lineage = head.version->lineage;
+  v1::TrainResponse& response = update.response;
+  BundleWriter bundle(home_.store, head.stored.changes);
+  GW_RETURN_IF_ERROR(
+      SaveChanges(update.trained, response.history(), {lineage->upload(), head.trained}, bundle));
+  response.set_parent_version(head.version->number);
+  response.set_steps(update.trained.state.steps - head.trained.state.steps);
+  update.info.set_parent_version(head.version->number);
+  update.info.set_steps(update.trained.state.steps);
+
+  const std::scoped_lock change(change_mutex_);
+  if (head.era.stop_requested()) return EraEnded();
+  Arrival arrival{.stored = {update.info, head.stored.upload},
+                  .version = {.model = update.trained.model, .lineage = lineage},
+                  .state = update.trained.state,
+                  .dropped = ToDropForOneMore(),
+                  .ends_era = false};
+  GW_RETURN_IF_ERROR(bundle.Commit([&](Connection& database, BundleId changes) {
+    GraphRows rows(database, name_);
+    arrival.stored.changes = changes;
+    Record(rows, arrival);
+    response.set_version(arrival.stored.info.number());
+    if (update.requests.empty()) return;
+    stored::Receipt receipt;
+    *receipt.mutable_response() = response;
+    receipt.mutable_response()->clear_history();
+    for (const auto& [id, fingerprint] : update.requests) {
+      receipt.set_fingerprint(fingerprint);
+      rows.AddReceipt(id, receipt);
+    }
+  }));
+  head.stored = arrival.stored;
+  head.trained = update.trained;
+  head.version = Admit(std::move(arrival));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<stored::Receipt>> ServedGraph::FindReceipt(
+    const std::string& request_id) {
+  std::optional<stored::Receipt> receipt;
+  GW_RETURN_IF_ERROR(home_.store.Read(
+      [&](Connection& database) { receipt = GraphRows(database, name_).FindReceipt(request_id); }));
+  return receipt;
+}
+
+absl::Status ServedGraph::SaveCheckpoint(const Head& head, const TrainCheckpoint& checkpoint,
+                                         const stored::Run& run) {
+  BundleWriter bundle(home_.store, head.stored.changes);
+  GW_RETURN_IF_ERROR(server::SaveCheckpoint(
+      checkpoint, run, {head.version->lineage->upload(), head.trained}, bundle));
+  const std::scoped_lock change(change_mutex_);
+  if (head.era.stop_requested()) return EraEnded();
+  BundleId saved = kNoBundle;
+  GW_RETURN_IF_ERROR(bundle.Commit([&](Connection& database, BundleId id) {
+    GraphRows(database, name_).SetCheckpoint(saved = id);
+  }));
+  const std::scoped_lock lock(mutex_);
+  checkpoint_ = saved;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<SavedRun>> ServedGraph::FindCheckpoint(const Head& head,
+                                                                    const stored::Run& run) {
+  const BundleId checkpoint = Locked([&] { return checkpoint_; });
+  auto saved = LoadCheckpoint(home_.store, checkpoint, run, head.version->lineage->upload());
+  // Starting over gives the same result.
+  return absl::IsDataLoss(saved.status()) ? std::nullopt : std::move(saved);
+}
+
+absl::Status ServedGraph::DropCheckpoint() {
+  const std::scoped_lock change(change_mutex_);
+  GW_RETURN_IF_ERROR(Write([](GraphRows rows) { rows.SetCheckpoint(kNoBundle); }));
+  const std::scoped_lock lock(mutex_);
+  checkpoint_ = kNoBundle;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<VersionPtr> ServedGraph::AddUpload(ImportedModel imported, BundleWriter& bundle,
+                                                  const std::optional<stored::Files>& files) {
+  const auto lineage = std::make_shared<const Lineage>(std::move(imported), home_.forget);
+  Arrival arrival{.version = {.model = lineage->upload(), .lineage = lineage}};
+  arrival.stored.info.set_origin(v1::Version::UPLOAD);
+  const std::scoped_lock change(change_mutex_);
+  GW_RETURN_IF_ERROR(bundle.Commit([&](Connection& database, BundleId upload) {
+    GraphRows rows(database, name_);
+    arrival.stored.upload = upload;
+    Record(rows, arrival);
+    if (files) rows.SetFiles(*files);
+  }));
+  if (const std::scoped_lock lock(mutex_); files) files_ = *files;
+  return Admit(std::move(arrival));
+}
+
+absl::Status ServedGraph::Delete() {
+  const std::scoped_lock change(change_mutex_);
+  GW_RETURN_IF_ERROR(Write([](GraphRows rows) { rows.DropAll(); }));
+  VersionTable table;
+  std::optional<TrainingState> state;
+  const std::scoped_lock lock(mutex_);
+  era_.request_stop();
+  std::swap(table_, table);
   std::swap(state_, state);
-  return last_number_;
+  return absl::OkStatus();
 }
 
-VersionPtr ServedGraph::Append(Version version) {
-  version.number = last_number_ + 1;
-  version.create_time = std::chrono::system_clock::now();
-  versions_.push_back(std::make_shared<const Version>(std::move(version)));
-  metrics_->RecordLatestVersion(++last_number_);
-  return versions_.back();
+std::vector<int64_t> ServedGraph::ToDropForOneMore() const {
+  const std::scoped_lock lock(mutex_);
+  return table_.ToDropForOneMore(home_.max_trained_versions);
+}
+
+void ServedGraph::Record(GraphRows rows, Arrival& arrival) {
+  rows.AddVersion(arrival.stored);
+  if (arrival.takes_prod) rows.SetLabel(kServedLabel, arrival.stored.info.number());
+  for (const int64_t number : arrival.dropped) rows.DropVersion(number);
+}
+
+VersionPtr ServedGraph::Admit(Arrival arrival) {
+  const int64_t number = arrival.version.number = arrival.stored.info.number();
+  auto version = std::make_shared<const Version>(std::move(arrival.version));
+  std::vector<VersionPtr> released;
+  const std::scoped_lock lock(mutex_);
+  released.push_back(table_.Add(arrival.stored, version));
+  if (arrival.takes_prod) {
+    table_.labels()[kServedLabel] = number;
+    (*table_.Find({number}))->is_named = true;
+  }
+  for (const int64_t dropped : arrival.dropped) released.push_back(table_.Drop(dropped));
+  if (arrival.ends_era) std::exchange(era_, {}).request_stop();
+  std::swap(state_, arrival.state);
+  checkpoint_ = kNoBundle;
+  metrics_->RecordLatestVersion(number);
+  return version;
 }
 
 }  // namespace gradwire::server

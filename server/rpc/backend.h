@@ -20,19 +20,24 @@ inline constexpr int64_t kProtobufMaxBytes = std::numeric_limits<int32_t>::max()
 struct Limits {
   int64_t max_message_bytes = kProtobufMaxBytes;
   int64_t max_model_bytes = int64_t{32} << 30;
-  int64_t max_train_data_bytes = int64_t{4} << 30;
+  int64_t max_train_data_bytes = int64_t{256} << 30;
   int64_t max_call_bytes = EngineOptions().max_call_bytes;
   int64_t max_calls = 1024;
   int64_t max_trained_versions = 16;
   int64_t max_loop_trips = EngineOptions().max_loop_trips;
   int64_t max_tape_bytes = int64_t{4} << 30;
   int64_t max_tape_seconds = 3600;
+
+  // No call fails on these.
+  int64_t train_memory_bytes = int64_t{1} << 30;  // Of gathered chunks. The rest wait on disk.
+  double checkpoint_seconds = 60;
 };
 
 struct Backend {
   Limits limits;
   std::string device;
   Engine& engine;
+  Engine& training_engine;
   Metrics& metrics;
   Registry& registry;
   TapeStore& tapes;

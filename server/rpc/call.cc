@@ -29,11 +29,6 @@ absl::StatusOr<ServedGraph*> Call::UseGraph(const std::string& name) {
   return graph_.get();
 }
 
-absl::StatusOr<VersionPtr> Call::Pin(const std::string& name, int64_t version) {
-  GW_ASSIGN_OR_RETURN(const ServedGraph* graph, UseGraph(name));
-  return graph->Pin(version);
-}
-
 void Call::MarkArrival() {
   arrival_ = std::chrono::steady_clock::now();
   graph_name_.clear();
@@ -65,7 +60,7 @@ absl::Status Call::Conclude(const absl::Status& outcome) {
 
   spdlog::level::level_enum level = spdlog::level::info;
   if (outcome.ok() && note_.empty()) level = spdlog::level::debug;
-  if (absl::IsInternal(outcome)) level = spdlog::level::err;
+  if (absl::IsInternal(outcome) || absl::IsDataLoss(outcome)) level = spdlog::level::err;
   if (outcome.ok() && !spdlog::should_log(level)) return outcome;
 
   std::string text = outcome.ok() ? note_ : std::string(outcome.message());

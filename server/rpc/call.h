@@ -41,7 +41,8 @@ class Call {
   // The size on the wire of the message last read.
   int64_t read_size() const { return read_size_; }
 
-  // Sends a message of a response stream. Fails if the client is gone.
+  // Sends a message of a response stream. Fails if the client is gone. One thread may write
+  // while another reads.
   virtual absl::Status Write(const MessageWriter& message) = 0;
   // Sets the last or only response, which is sent if the handler returns OK.
   virtual void Reply(const MessageWriter& message) = 0;
@@ -50,8 +51,11 @@ class Call {
   // Says which graph the call is about, for its error, its log line and its metrics. The result
   // is valid for the rest of the call.
   absl::StatusOr<ServedGraph*> UseGraph(const std::string& name);
-  // UseGraph, and then one version of it.
-  absl::StatusOr<VersionPtr> Pin(const std::string& name, int64_t version);
+  // UseGraph, and then the version that a request chooses.
+  absl::StatusOr<VersionPtr> Pin(const auto& request) {
+    GW_ASSIGN_OR_RETURN(ServedGraph* const graph, UseGraph(request.graph()));
+    return graph->Pin({request.version(), request.label()}, options_.only_if_quick);
+  }
 
   // Has the call logged even if it succeeds, with this text. For calls that change something.
   void Note(std::string text) { note_ = std::move(text); }

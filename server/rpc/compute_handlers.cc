@@ -31,6 +31,11 @@ absl::Status AddTensors(const Call& call, int field, absl::Span<const NamedTenso
   return absl::OkStatus();
 }
 
+// Calls `compute` on the version's model, in the mode that the request asks for.
+auto InMode(const Version& version, const auto& request, const auto& compute) {
+  return request.training() ? compute(InTrainingMode(version.model)) : compute(version.model);
+}
+
 // `tape` is empty unless one was kept.
 absl::Status Reply(Call& call, const Version& version, absl::Span<const NamedTensor> outputs,
                    const std::string& tape, v1::Encoding encoding) {
@@ -75,12 +80,12 @@ std::optional<int64_t> CountGradientElements(const Model& model, const EvaluateC
                                              absl::Span<const absl::string_view> wrt) {
   int64_t count = 0;
   for (const absl::string_view name : wrt) {
-    const Graph::TensorInfo& info = model.graph->tensor(model.graph->Find(name));
+    const absl::StatusOr<int> weight = model.graph->WeightIndex(name);
     const auto* const input = std::ranges::find(evaluate.inputs, name, &NamedTensor::name);
     if (input != evaluate.inputs.end()) {
       count += input->tensor.size();
-    } else if (info.kind == Graph::TensorInfo::Kind::kWeight) {
-      count += model.weights[info.index].size();
+    } else if (weight.ok()) {
+      count += model.weights[*weight].size();
     } else {
       return std::nullopt;
     }
@@ -105,9 +110,10 @@ absl::Status EvaluateAndKeepTape(Call& call, const v1::EvaluateRequest& request,
   const v1::EvaluateRequest::KeepTape& keep = request.keep_tape();
   GW_ASSIGN_OR_RETURN(const auto ttl, DecodeTtl(keep, backend.limits.max_tape_seconds));
   GW_RETURN_IF_ERROR(call.RequireWorker());
-  GW_ASSIGN_OR_RETURN(auto tape,
-                      KeptTape::Record(backend.engine, version->model, evaluate, keep.of(),
-                                       Views(keep.wrt()), call.options().stop));
+  GW_ASSIGN_OR_RETURN(auto tape, InMode(*version, request, [&](const Model& model) {
+                        return KeptTape::Record(backend.engine, model, evaluate, keep.of(),
+                                                Views(keep.wrt()), call.options().stop);
+                      }));
   const std::vector<NamedTensor> outputs = tape->TakeOutputs();
   const auto elements = CountGradientElements(version->model, evaluate, Views(keep.wrt()));
   GW_ASSIGN_OR_RETURN(const std::string handle,
@@ -128,6 +134,8 @@ absl::Status CheckTapeFields(const v1::GradientRequest& request, const std::stri
   using Request = v1::GradientRequest;
   const std::pair<const char*, bool> fields[] = {
       {"version", request.version() != 0},
+      {"label", !request.label().empty()},
+      {"training", request.training()},
       {"inputs", !request.inputs().empty()},
       {"of", !request.of().empty()},
       {"wrt", !request.wrt().empty()},
@@ -170,7 +178,7 @@ absl::Status GradientOnTape(Call& call, const std::shared_ptr<const v1::Gradient
 
 absl::Status Evaluate(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::EvaluateRequest>());
-  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(request->graph(), request->version()));
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(*request));
   TensorDecoder decoder(*version->model.graph, request);
   GW_ASSIGN_OR_RETURN(const auto inputs, decoder.Inputs(request->inputs()));
   GW_ASSIGN_OR_RETURN(const v1::Encoding encoding, decoder.ReplyEncoding(request->encoding()));
@@ -179,8 +187,9 @@ absl::Status Evaluate(Call& call) {
   if (request->has_keep_tape())
     return EvaluateAndKeepTape(call, *request, version, evaluate, encoding);
 
-  GW_ASSIGN_OR_RETURN(const auto outputs,
-                      call.backend().engine.Evaluate(version->model, evaluate, call.options()));
+  GW_ASSIGN_OR_RETURN(const auto outputs, InMode(*version, *request, [&](const Model& model) {
+                        return call.backend().engine.Evaluate(model, evaluate, call.options());
+                      }));
   return Reply(call, *version, outputs, /*tape=*/"", encoding);
 }
 
@@ -189,14 +198,15 @@ absl::Status Gradient(Call& call) {
   if (!request->tape().empty()) return GradientOnTape(call, request);
   if (request->release_tape()) return InvalidArgument("`release_tape` needs a `tape`");
 
-  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(request->graph(), request->version()));
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(*request));
   TensorDecoder decoder(*version->model.graph, request);
   GW_ASSIGN_OR_RETURN(const auto gradient, DecodedGradient::Decode(*request, decoder));
   GW_ASSIGN_OR_RETURN(const v1::Encoding encoding, decoder.ReplyEncoding(request->encoding()));
 
   GW_ASSIGN_OR_RETURN(
-      const GradientResult result,
-      call.backend().engine.Gradient(version->model, gradient.call(), call.options()));
+      const GradientResult result, InMode(*version, *request, [&](const Model& model) {
+        return call.backend().engine.Gradient(model, gradient.call(), call.options());
+      }));
   return Reply(call, *version, result, encoding);
 }
 

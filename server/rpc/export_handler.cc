@@ -66,13 +66,17 @@ absl::StatusOr<OnnxFiles> ExportDerivative(const Call& call, const Model& model,
                                            const std::shared_ptr<const Request>& request,
                                            const ExportOptions& options) {
   const v1::GradientRequest& derivative = request->derivative();
-  if (!derivative.graph().empty() || derivative.version() != 0 || !derivative.tape().empty()) {
-    return InvalidArgument("the derivative's own `graph`, `version` and `tape` must be unset");
+  if (!derivative.graph().empty() || derivative.version() != 0 || !derivative.label().empty() ||
+      !derivative.tape().empty()) {
+    return InvalidArgument(
+        "the derivative's own `graph`, `version`, `label` and `tape` must be unset");
   }
   TensorDecoder decoder(*model.graph, request, TensorDecoder::Placeholders::kAllowed);
   GW_ASSIGN_OR_RETURN(const auto gradient, DecodedGradient::Decode(derivative, decoder));
-  GW_ASSIGN_OR_RETURN(StagedGradient staged, StageGradient(call.backend().engine, model,
-                                                           gradient.call(), call.options().stop));
+  GW_ASSIGN_OR_RETURN(
+      StagedGradient staged,
+      StageGradient(call.backend().engine, derivative.training() ? InTrainingMode(model) : model,
+                    gradient.call(), call.options().stop));
   return ExportProgram(staged.program, {std::move(staged.inputs), std::move(staged.outputs)},
                        options);
 }
@@ -81,8 +85,8 @@ absl::StatusOr<OnnxFiles> ExportDerivative(const Call& call, const Model& model,
 
 absl::Status ExportGraph(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto request, call.Read<Request>());
-  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(request->graph(), request->version()));
-  ExportOptions options{.external_data = request->external_data()};
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(*request));
+  ExportOptions options{.external_data = request->external_data(), .training = request->training()};
   constexpr size_t kMaxLocationBytes = 4096;  // Every external tensor repeats it.
   if (request->data_location().size() > kMaxLocationBytes) {
     return InvalidArgument("`data_location` is longer than ", kMaxLocationBytes, " bytes");

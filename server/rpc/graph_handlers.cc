@@ -1,13 +1,12 @@
-#include <google/protobuf/util/time_util.h>
-
 #include <algorithm>
-#include <chrono>
 #include <numeric>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "engine/graph/sparse.h"
+#include "engine/train/ties.h"
+#include "server/graphs/names.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/tensor_decoder.h"
 #include "server/rpc/text.h"
@@ -42,16 +41,6 @@ void Describe(const WeightSpec& spec, v1::WeightSpec& message) {
   message.set_trainable(spec.trainable);
 }
 
-void Describe(const Version& version, v1::Version& message) {
-  const std::chrono::nanoseconds time = version.create_time.time_since_epoch();
-  message.set_number(version.number);
-  *message.mutable_create_time() =
-      google::protobuf::util::TimeUtil::NanosecondsToTimestamp(time.count());
-  message.set_parent_version(version.parent);
-  message.set_steps(version.steps);
-  if (version.loss) message.set_loss(*version.loss);
-}
-
 // A sparse input is one tensor to a client, and three to the graph.
 void DescribeInputs(const Graph& graph, v1::Graph& message) {
   absl::flat_hash_set<std::string> companions;
@@ -64,8 +53,8 @@ void DescribeInputs(const Graph& graph, v1::Graph& message) {
   }
 }
 
-v1::Graph Describe(const std::string& name, const Version& version,
-                   absl::Span<const VersionPtr> versions) {
+// Replies with all about one version.
+absl::Status ReplyWithGraph(Call& call, const std::string& name, const Version& version) {
   const Graph& graph = *version.model.graph;
   v1::Graph message;
   message.set_name(name);
@@ -73,8 +62,19 @@ v1::Graph Describe(const std::string& name, const Version& version,
   DescribeInputs(graph, message);
   for (const TensorSpec& output : graph.outputs()) Describe(output, *message.add_outputs());
   for (const WeightSpec& weight : graph.weights()) Describe(weight, *message.add_weights());
-  for (const VersionPtr& other : versions) Describe(*other, *message.add_versions());
-  return message;
+  for (const Tie& tie : PossibleTies(version.model)) {
+    v1::Tie& pair = *message.add_possible_ties();
+    pair.set_leader(ValidUtf8(tie.leader));
+    pair.set_follower(ValidUtf8(tie.follower));
+  }
+  message.set_batch_normalizations(graph.training().batch_normalizations);
+  message.set_dropouts(graph.training().dropouts);
+  if (const absl::StatusOr<ServedGraph*> served = call.UseGraph(name); served.ok()) {
+    for (v1::Version& each : (*served)->versions()) *message.add_versions() = std::move(each);
+    GW_ASSIGN_OR_RETURN(*message.mutable_history(), (*served)->HistoryOf(version.number));
+  }
+  call.Reply(message);
+  return absl::OkStatus();
 }
 
 absl::Status WriteWeight(Call& call, const Version& version, int index, v1::Encoding encoding) {
@@ -104,29 +104,20 @@ absl::Status PutGraph(Call& call) {
   if (const absl::Status found = call.UseGraph(name).status(); absl::IsInvalidArgument(found)) {
     return found;
   }
-  GW_ASSIGN_OR_RETURN(ImportedModel imported, ReadUpload(call, std::move(request)));
-  GW_RETURN_IF_ERROR(CheckNotStopped(call.options().stop));
-  GW_ASSIGN_OR_RETURN(
-      const VersionPtr version,
-      call.backend().registry.Put(name, std::move(imported.model), std::move(imported.source)));
-
-  const absl::StatusOr<ServedGraph*> graph = call.UseGraph(name);  // Unless it is deleted already.
-  call.Reply(Describe(name, *version, graph.ok() ? (*graph)->versions() : std::vector{version}));
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, ReadUpload(call, std::move(request)));
   call.Note(absl::StrCat("uploaded version ", version->number));
-  return absl::OkStatus();
+  return ReplyWithGraph(call, name, *version);
 }
 
 absl::Status DescribeGraph(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::DescribeGraphRequest>());
-  GW_ASSIGN_OR_RETURN(const ServedGraph* graph, call.UseGraph(request->graph()));
-  GW_ASSIGN_OR_RETURN(const VersionPtr version, graph->Pin(request->version()));
-  call.Reply(Describe(request->graph(), *version, graph->versions()));
-  return absl::OkStatus();
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(*request));
+  return ReplyWithGraph(call, request->graph(), *version);
 }
 
 absl::Status InferShapes(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::InferShapesRequest>());
-  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(request->graph(), request->version()));
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(*request));
   TensorDecoder decoder(*version->model.graph, request, TensorDecoder::Placeholders::kAllowed);
   GW_ASSIGN_OR_RETURN(const auto inputs, decoder.Inputs(request->inputs()));
   const std::vector<absl::string_view> names(request->outputs().begin(), request->outputs().end());
@@ -143,10 +134,16 @@ absl::Status InferShapes(Call& call) {
 absl::Status ListGraphs(Call& call) {
   GW_RETURN_IF_ERROR(call.Read<v1::ListGraphsRequest>().status());
   v1::ListGraphsResponse response;
-  for (const Registry::Entry& graph : call.backend().registry.List()) {
+  for (const auto& [name, graph] : call.backend().registry.All()) {
+    const std::vector<v1::Version> versions = graph->versions();
+    if (versions.empty()) continue;  // It has just been deleted.
     v1::ListGraphsResponse::Entry& entry = *response.add_graphs();
-    entry.set_name(graph.name);
-    Describe(*graph.latest, *entry.mutable_latest());
+    entry.set_name(name);
+    *entry.mutable_latest() = versions.back();
+    const auto prod = std::ranges::find_if(versions, [](const v1::Version& version) {
+      return std::ranges::contains(version.labels(), kServedLabel);
+    });
+    entry.set_served_version((prod != versions.end() ? *prod : versions.back()).number());
   }
   call.Reply(response);
   return absl::OkStatus();
@@ -163,7 +160,7 @@ absl::Status DeleteGraph(Call& call) {
 
 absl::Status ReadWeights(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::ReadWeightsRequest>());
-  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(request->graph(), request->version()));
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, call.Pin(*request));
   const Graph& graph = *version->model.graph;
   GW_ASSIGN_OR_RETURN(const v1::Encoding encoding,
                       TensorDecoder(graph, request).ReplyEncoding(request->encoding()));

@@ -14,6 +14,15 @@ absl::Status ReleaseTape(Call& call);
 // train_handlers.cc
 absl::Status Train(Call& call);
 absl::Status StreamTrain(Call& call);
+absl::Status SetWeights(Call& call);
+absl::Status ApplyGradients(Call& call);
+
+// version_handlers.cc
+absl::Status ListVersions(Call& call);
+absl::Status SetLabel(Call& call);
+absl::Status DeleteLabel(Call& call);
+absl::Status Rollback(Call& call);
+absl::Status DeleteVersion(Call& call);
 
 // graph_handlers.cc
 absl::Status PutGraph(Call& call);

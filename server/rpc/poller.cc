@@ -41,7 +41,8 @@ class Poller::WireCall : public Call {
   }
 
   absl::Status Write(const MessageWriter& message) override {
-    const Transfer sent = Await([&](void* tag) { stream_.Write(ToByteBuffer(message), tag); });
+    const Transfer sent =
+        Await(writing_, [&](void* tag) { stream_.Write(ToByteBuffer(message), tag); });
     return sent == Transfer::kDone ? absl::OkStatus() : BrokenStream();
   }
 
@@ -88,6 +89,17 @@ class Poller::WireCall : public Call {
  private:
   enum class Transfer : uint8_t { kUnderWay, kDone, kFailed, kInterrupted };
 
+  // Reads, or writes, for a call that is handed off.
+  struct Direction {
+    Event finished;
+    std::atomic<Transfer> transfer = Transfer::kDone;
+
+    void Settle(Transfer outcome) {
+      Transfer expected = Transfer::kUnderWay;
+      if (transfer.compare_exchange_strong(expected, outcome)) transfer.notify_one();
+    }
+  };
+
   void OnArrived(bool ok) {
     if (!ok) {
       // The server is shutting down, and a call that never began gets no other event.
@@ -119,9 +131,9 @@ class Poller::WireCall : public Call {
                                                   const std::stop_token& interrupt) override {
     const bool has_request =
         !method().descriptor->client_streaming() || method().error_response != nullptr;
-    const Transfer read = has_request
-                              ? Transfer::kDone
-                              : Await([&](void* tag) { stream_.Read(&incoming_, tag); }, interrupt);
+    const Transfer read =
+        has_request ? Transfer::kDone
+                    : Await(reading_, [&](void* tag) { stream_.Read(&incoming_, tag); }, interrupt);
     if (read == Transfer::kInterrupted) return absl::CancelledError("the read was interrupted");
     if (read == Transfer::kFailed) {
       // Half an upload must never pass for a whole one.
@@ -141,22 +153,20 @@ class Poller::WireCall : public Call {
 
   // Starts one operation on the stream, from a worker, and waits for it. One that is interrupted
   // goes on until the call ends.
-  Transfer Await(absl::FunctionRef<void(void* tag)> start, const std::stop_token& interrupt = {}) {
-    transfer_ = Transfer::kUnderWay;
+  Transfer Await(Direction& direction, absl::FunctionRef<void(void* tag)> start,
+                 const std::stop_token& interrupt = {}) {
+    direction.transfer = Transfer::kUnderWay;
     ++final_events_;
-    start(&transferred_);
-    const std::stop_callback on_interrupt(interrupt, [this] { Settle(Transfer::kInterrupted); });
-    transfer_.wait(Transfer::kUnderWay);
-    return transfer_;
+    start(&direction.finished);
+    const std::stop_callback on_interrupt(interrupt,
+                                          [&] { direction.Settle(Transfer::kInterrupted); });
+    direction.transfer.wait(Transfer::kUnderWay);
+    return direction.transfer;
   }
 
-  void Settle(Transfer outcome) {
-    Transfer expected = Transfer::kUnderWay;
-    if (transfer_.compare_exchange_strong(expected, outcome)) transfer_.notify_one();
-  }
-
+  template <Direction WireCall::* kDirection>
   void OnTransferred(bool ok) {
-    Settle(ok ? Transfer::kDone : Transfer::kFailed);
+    (this->*kDirection).Settle(ok ? Transfer::kDone : Transfer::kFailed);
     OnFinalEvent(ok);
   }
 
@@ -191,15 +201,15 @@ class Poller::WireCall : public Call {
   const Route route_;
 
   // Only for a call that is handed off.
-  std::atomic<Transfer> transfer_ = Transfer::kDone;
+  Direction reading_{{this, &WireCall::OnTransferred<&WireCall::reading_>}};
+  Direction writing_{{this, &WireCall::OnTransferred<&WireCall::writing_>}};
   absl::Status outcome_;
 
   Event arrived_{this, &WireCall::OnArrived};
-  Event transferred_{this, &WireCall::OnTransferred};
   // These two come in either order.
   Event closed_{this, &WireCall::OnClosed};
   Event finished_{this, &WireCall::OnFinalEvent};
-  std::atomic<int> final_events_ = 2;  // And one for a transfer under way.
+  std::atomic<int> final_events_ = 2;  // And one for each transfer under way.
 };
 
 // An RPC in which each request is a call of its own. It reads a request, serves it, writes the

@@ -39,8 +39,9 @@ TensorSpec SpecOfTarget(const Graph& graph, const Loss& loss) {
   TensorSpec spec = SpecOf(graph, loss.tensor);
   if (loss.kind != Loss::Kind::kCrossEntropy) return spec;
   spec.dtype = DType::kInt64;
-  if (spec.shape && !spec.shape->empty()) {
-    spec.shape->pop_back();
+  const int64_t rank = spec.shape ? std::ssize(*spec.shape) : 0;
+  if (spec.shape && loss.class_axis >= -rank && loss.class_axis < rank) {
+    spec.shape->erase(spec.shape->begin() + (loss.class_axis + rank) % rank);
   } else {
     spec.shape = std::vector<DimSpec>(1);
   }

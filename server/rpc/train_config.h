@@ -9,5 +9,6 @@ namespace gradwire::server {
 
 // An unset field keeps the engine's default. Checking the values is left to the Trainer.
 absl::StatusOr<TrainOptions> DecodeTrainConfig(const v1::TrainConfig& config);
+Optimizer DecodeOptimizer(const v1::Optimizer& message);
 
 }  // namespace gradwire::server

@@ -14,7 +14,7 @@ class UploadReader {
   UploadReader(Call& call, std::shared_ptr<const PutRequest> first)
       : call_(call), graph_(first->graph()), request_(std::move(first)) {}
 
-  absl::StatusOr<ImportedModel> Run() {
+  absl::StatusOr<VersionPtr> Run() {
     std::string model;
     PutRequest::PieceCase kind = PutRequest::PIECE_NOT_SET;
     while (request_ != nullptr && !request_->has_external_data()) {
@@ -32,11 +32,12 @@ class UploadReader {
       GW_RETURN_IF_ERROR(Advance());
     }
     if (model.empty()) return InvalidArgument("the model is empty: set `onnx` or `text`");
-    return Import({.content = model,
-                   .is_text = kind == PutRequest::kText,
-                   .next_piece = [this] { return NextPiece(); },
-                   .max_external_bytes = call_.backend().limits.max_model_bytes - bytes_,
-                   .stop = call_.options().stop});
+    return call_.backend().registry.Put(
+        graph_, {.content = model,
+                 .is_text = kind == PutRequest::kText,
+                 .next_piece = [this](Upload::Locations /*named*/) { return NextPiece(); },
+                 .max_external_bytes = call_.backend().limits.max_model_bytes - bytes_,
+                 .stop = call_.options().stop});
   }
 
  private:
@@ -77,7 +78,7 @@ class UploadReader {
 
 }  // namespace
 
-absl::StatusOr<ImportedModel> ReadUpload(Call& call, std::shared_ptr<const PutRequest> first) {
+absl::StatusOr<VersionPtr> ReadUpload(Call& call, std::shared_ptr<const PutRequest> first) {
   return UploadReader(call, std::move(first)).Run();
 }
 

@@ -3,14 +3,12 @@
 
 #include <memory>
 
-#include "engine/onnx/import.h"
 #include "server/rpc/call.h"
 
 namespace gradwire::server {
 
-// Imports what `first` and the rest of its stream hold. Only the model itself is gathered: its
-// external data goes straight into its tensors.
-absl::StatusOr<ImportedModel> ReadUpload(Call& call,
-                                         std::shared_ptr<const v1::PutGraphRequest> first);
+// Makes a version of what `first` and the rest of its stream hold. Only the model itself is
+// gathered: its external data goes straight into its tensors and the store.
+absl::StatusOr<VersionPtr> ReadUpload(Call& call, std::shared_ptr<const v1::PutGraphRequest> first);
 
 }  // namespace gradwire::server

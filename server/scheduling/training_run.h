@@ -1,58 +1,61 @@
 // One call's training of a graph, from waiting for its turn to publishing a version.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <stop_token>
-#include <vector>
 
-#include "absl/status/statusor.h"
-#include "absl/types/span.h"
-#include "engine/train/trainer.h"
-#include "server/graphs/served_graph.h"
-#include "server/scheduling/either_stop.h"
+#include "server/scheduling/claim.h"
 
 namespace gradwire::server {
 
-// Nothing that it does is visible until Publish succeeds. If the graph is replaced or deleted
-// first, it stops with ABORTED. One thread at a time; after an error, only destroy it.
+struct TrainingSetup {
+  Engine& engine;
+  Claim::Setup claim;
+  TrainOptions options;
+  uint64_t fingerprint;  // Of the options.
+  std::function<void(const TrainProgress&)> report;
+};
+
+// Goes on from `before`. It is the same for a chunk of a stream as for a Train of those rows.
+uint64_t Fingerprint(const Trainer::Data& data, uint64_t before);
+
+// What a Trainer has reached, to be published with the last `epochs` of its history.
+absl::StatusOr<ServedGraph::Update> UpdateFrom(Trainer& trainer, size_t epochs);
+
+// Nothing that it does is visible until Finish succeeds. It leaves checkpoints, and goes on from
+// one that the same options and data have left on the same version. One thread at a time; after an
+// error, only destroy it.
 class TrainingRun {
  public:
-  struct Setup {
-    Engine& engine;
-    ServedGraph& graph;
-    // That of the version which the call's options and data were written for.
-    std::shared_ptr<Lineage> lineage;
-    TrainOptions options;
-    int64_t max_queue_length;  // See TurnQueue::Wait.
-    std::stop_token stop;
-  };
-  explicit TrainingRun(Setup setup);
+  // A checkpoint is due after each `interval`, and once when `draining` fires.
+  TrainingRun(TrainingSetup setup, std::chrono::duration<double> interval,
+              std::stop_token draining);
 
   // As Trainer::Fit. The first call waits for the graph's turn, which the run then keeps.
-  using Observer = std::function<void(const TrainProgress&, bool epoch_end)>;
-  absl::Status Fit(absl::Span<const DataChunk> chunks, const Observer& observer = {});
-
-  struct Published {
-    VersionPtr version;
-    int64_t steps = 0;
-    std::vector<double> epoch_losses;
-  };
-  absl::StatusOr<Published> Publish();
+  absl::Status Fit(const Trainer::Data& data);
+  absl::StatusOr<v1::TrainResponse> Finish();
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   absl::Status Begin();
-  // Tells apart the two reasons to stop, both of which surface as CANCELLED.
-  absl::Status Explain(const absl::Status& status) const;
+  absl::Status AfterStep(const TrainProgress& progress);
+  // For a stream that began as the checkpoint's did, and then went another way.
+  absl::Status AbandonCheckpoint();
 
-  const Setup setup_;
-  const EitherStop stop_;
+  const TrainingSetup setup_;
+  const std::chrono::duration<double> interval_;
+  std::stop_token draining_;
+  Claim claim_;
 
-  TurnQueue::Turn turn_;
-  VersionPtr parent_;
+  stored::Run run_;      // As far as it has come.
+  stored::Run resumed_;  // As far as the checkpoint had.
+  int64_t resumed_steps_ = 0;
+  Clock::time_point last_saved_;
   std::unique_ptr<Trainer> trainer_;
-  int64_t steps_ = 0;
 };
 
 }  // namespace gradwire::server

@@ -104,17 +104,17 @@ absl::StatusOr<Work> Training(const Row& row) {
                                 .shuffle = false};
   const absl::Span<const DataChunk> data(&row.inputs, 1);
 
-  GW_ASSIGN_OR_RETURN(const auto first, Trainer::Create(row.engine, row.model, {}, options));
-  GW_RETURN_IF_ERROR(first->Fit(data));
-  GW_ASSIGN_OR_RETURN(const TrainResult trained, first->Finish());
+  GW_ASSIGN_OR_RETURN(const auto first, Trainer::Create(row.engine, {{row.model}}, options));
+  GW_RETURN_IF_ERROR(first->Fit({data}));
+  GW_ASSIGN_OR_RETURN(const Trained trained, first->Result());
   Tensors weights;
   for (size_t i = 0; i < trained.model.weights.size(); ++i) {
     weights.push_back({row.model.graph->weights()[i].name, trained.model.weights[i]});
   }
 
   GW_ASSIGN_OR_RETURN(const std::shared_ptr<Trainer> trainer,
-                      Trainer::Create(row.engine, row.model, {}, options));
-  return Work{std::move(weights), [trainer, data] { return trainer->Fit(data); }};
+                      Trainer::Create(row.engine, {{row.model}}, options));
+  return Work{std::move(weights), [trainer, data] { return trainer->Fit({data}); }};
 }
 
 absl::StatusOr<Work> WorkFor(const Row& row, absl::Span<const absl::string_view> wrt) {

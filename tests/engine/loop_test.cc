@@ -235,11 +235,11 @@ TEST(LoopTest, TrainingNeverWritesToAConstantThatABranchReturns) {
     })");
   const auto engine = Must(Engine::Create());
   const auto trainer = Must(Trainer::Create(
-      *engine, model, {},
+      *engine, {{model}},
       {.loss = {.tensor = "loss"}, .optimizer = {Sgd{}, 0}, .batch_size = 1, .shuffle = false}));
   const DataChunk data = {{"flat", MakeTensor(DType::kBool, {3}, {1, 0, 1})}};
-  Must(trainer->Fit({data}));
-  EXPECT_EQ(Must(trainer->Finish()).epoch_losses, Numbers{6});
+  Must(trainer->Fit({.training = {data}}));
+  EXPECT_EQ(trainer->position().history.at(0).loss, 6);
 }
 
 }  // namespace

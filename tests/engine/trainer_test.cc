@@ -17,19 +17,24 @@ std::string LinearGraph(const std::string& first = "rows = Identity(x)") {
 
 class TrainerTest : public testing::Test {
  protected:
-  absl::StatusOr<TrainResult> Train(const TrainResult& from, const std::vector<DataChunk>& chunks) {
-    GW_ASSIGN_OR_RETURN(const auto trainer,
-                        Trainer::Create(*engine_, from.model, from.state, options_));
-    GW_RETURN_IF_ERROR(trainer->Fit(chunks));
-    return trainer->Finish();
+  absl::StatusOr<Trained> Train(const Trained& from, const std::vector<DataChunk>& chunks) {
+    GW_ASSIGN_OR_RETURN(trainer_, Trainer::Create(*engine_, {from}, options_));
+    GW_RETURN_IF_ERROR(trainer_->Fit({chunks}));
+    return trainer_->Result();
   }
-  absl::StatusOr<TrainResult> Train() { return Train(start_, {Rows(0, 10)}); }
+  absl::StatusOr<Trained> Train() { return Train(start_, {Rows(0, 10)}); }
+
+  Numbers Losses() const {
+    Numbers losses;
+    for (const EpochScore& score : trainer_->position().history) losses.push_back(score.loss);
+    return losses;
+  }
 
   DataChunk Rows(int64_t first, int64_t count) const {
     return {{"x", x_.Rows(first, count)}, {"t", t_.Rows(first, count)}};
   }
 
-  static Numbers WeightsOf(const TrainResult& result) {
+  static Numbers WeightsOf(const Trained& result) {
     const Tensors& weights = result.model.weights;
     return {weights[0].DoubleAt(0), weights[0].DoubleAt(1), weights[1].DoubleAt(0)};
   }
@@ -54,7 +59,8 @@ class TrainerTest : public testing::Test {
   Tensor x_ = RandomTensor(random_, {DType::kFloat64, {10, 2}});
   Tensor t_ = RandomTensor(random_, {DType::kFloat64, {10}});
   std::unique_ptr<Engine> engine_ = Must(Engine::Create());
-  TrainResult start_{ModelOf(LinearGraph())};
+  std::unique_ptr<Trainer> trainer_;
+  Trained start_{ModelOf(LinearGraph())};
   TrainOptions options_{.loss = {Loss::Kind::kMeanSquaredError, "y", "t"},
                         .optimizer = {Adam{}, 0.05}};
 };
@@ -92,20 +98,80 @@ TEST_F(TrainerTest, SgdFollowsItsFormula) {
 
 TEST_F(TrainerTest, ResumingAndChunkingChangeNoBit) {
   options_.batch_size = 3;
-  const TrainResult once = Must(Train());
-  const TrainResult twice = Must(Train(once, {Rows(0, 4), Rows(4, 0), Rows(4, 6)}));
+  const Trained once = Must(Train());
+  const Trained twice = Must(Train(once, {Rows(0, 4), Rows(4, 0), Rows(4, 6)}));
   EXPECT_EQ(WeightsOf(Must(Train(once, {Rows(0, 10)}))), WeightsOf(twice));
   options_.epochs = 2;
-  const TrainResult whole = Must(Train());
+  const Trained whole = Must(Train());
   EXPECT_EQ(WeightsOf(whole), WeightsOf(twice));
-  EXPECT_EQ(whole.steps, 8);
+  EXPECT_EQ(whole.state.steps, 8);
   options_.seed = 1;
   EXPECT_NE(WeightsOf(Must(Train())), WeightsOf(whole));
 }
 
+TEST_F(TrainerTest, GoesOnFromAnyCheckpointToTheSameBits) {
+  options_.batch_size = 2;
+  options_.accumulate = 2;
+  options_.epochs = 40;
+  options_.optimizer = {.rule = RmsProp{.momentum = 0.5}, .learning_rate = 0.05, .clip_norm = 1};
+  options_.schedule = {.kind = Schedule::Kind::kCosine, .warmup_steps = 2};
+  options_.early_stopping = {.patience = 2};
+  const DataChunk training = Rows(0, 7);
+  const DataChunk validation = Rows(7, 3);
+  const Trainer::Data data = {{&training, 1}, {&validation, 1}};
+  std::vector<TrainCheckpoint> checkpoints;
+  trainer_ = Must(Trainer::Create(*engine_, {start_}, options_));
+  Must(trainer_->Fit(data, {}, [&](const TrainProgress& /*progress*/) {
+    checkpoints.push_back(Must(trainer_->Checkpoint()));
+    return absl::OkStatus();
+  }));
+  const Numbers weights = WeightsOf(Must(trainer_->Result()));
+  const Numbers losses = Losses();
+  ASSERT_LT(losses.size(), 40);
+
+  checkpoints.push_back({start_});  // A run that takes none.
+  for (const TrainCheckpoint& checkpoint : checkpoints) {
+    trainer_ = Must(Trainer::Create(*engine_, checkpoint, options_));
+    Must(trainer_->Fit(data));
+    EXPECT_EQ(WeightsOf(Must(trainer_->Result())), weights) << checkpoint.position.steps;
+    EXPECT_EQ(Losses(), losses);
+  }
+}
+
+// A large table takes the paths that visit only some rows, and a small one does not.
+TEST_F(TrainerTest, ALargeEmbeddingTrainsAsItsFirstRowsAloneDo) {
+  const Tensor table = RandomTensor(random_, {DType::kFloat64, {4096, 8}});
+  const auto trained_rows = [&](int64_t rows) {
+    const Node lookup{.inputs = {"w", "x"}, .outputs = {"y"}, .lower = [](const NodeInputs& in) {
+                        return Values{Gather(in[0], in[1], 0)};
+                      }};
+    start_ = {{Must(Graph::Create({.inputs = {{"x", DType::kInt64}},
+                                   .outputs = {{"y", DType::kFloat64}},
+                                   .weights = {{"w", table.Rows(0, rows).type(), true}},
+                                   .nodes = {lookup}})),
+               {table.Rows(0, rows)}}};
+    const DataChunk data = {{"x", I64({9}, {3, 1, 3, 0, 7, 7, 2, 3, 1})}, {"t", table.Rows(50, 9)}};
+    return Must(Train(start_, {data})).model.weights[0];
+  };
+  options_.epochs = 3;
+  options_.batch_size = 4;
+  for (const Optimizer& optimizer :
+       {Optimizer{Sgd{}, 0.5}, Optimizer{Adagrad{}, 0.1}, Optimizer{Adam{}, 0.1},
+        Optimizer{.rule = Sgd{}, .learning_rate = 0.5, .clip_norm = 0.1}}) {
+    options_.optimizer = optimizer;
+    for (const int64_t accumulate : {1, 2}) {
+      options_.accumulate = accumulate;
+      const Tensor large = trained_rows(4096);
+      EXPECT_TRUE(Close(large.Rows(0, 8), trained_rows(8), 1e-14));
+      EXPECT_FALSE(Close(large.Rows(0, 8), table.Rows(0, 8), 1e-3));
+      EXPECT_EQ(large.Rows(8, 4088).bytes(), table.Rows(8, 4088).bytes());
+    }
+  }
+}
+
 TEST_F(TrainerTest, AWeightCountsOnlyItsOwnSteps) {
   options_.trainable = {"w"};
-  const TrainResult first = Must(Train());
+  const Trained first = Must(Train());
   EXPECT_EQ(first.model.weights[1].data(), start_.model.weights[1].data());
   options_.trainable = {};
   // Adam's first step moves a weight by the learning rate, whatever its gradient.
@@ -135,7 +201,8 @@ TEST_F(TrainerTest, ALossThatIsAWeightIsReportedBeforeItsUpdate) {
     shape = Slice(first, first, none)
     y = Reshape(w, shape) })");
   options_ = {.loss = {.tensor = "y"}, .optimizer = {Sgd{}, 1}, .epochs = 3};
-  EXPECT_EQ(Must(Train(start_, {{{"x", x_}}})).epoch_losses, (Numbers{5, 4, 3}));
+  Must(Train(start_, {{{"x", x_}}}));
+  EXPECT_EQ(Losses(), (Numbers{5, 4, 3}));
 }
 
 TEST_F(TrainerTest, Float16WeightsAddUpSmallUpdates) {

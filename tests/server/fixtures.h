@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cstdlib>
+#include <filesystem>
 #include <string>
 #include <thread>
 #include <vector>
@@ -18,10 +20,8 @@ inline Model ModelOf(const std::string& text) {
 }
 
 // y = x w, with w = 1.
-inline Model Line() {
-  return ModelOf(
-      "line (float[N, 1] x) => (float[N, 1] y) <float[1, 1] w = {1}> { y = MatMul(x, w) }");
-}
+inline constexpr const char* kLine = R"(<ir_version: 8, opset_import: ["" : 17]>
+    line (float[N, 1] x) => (float[N, 1] y) <float[1, 1] w = {1}> { y = MatMul(x, w) })";
 
 inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
@@ -41,21 +41,49 @@ void WaitUntil(const Condition& condition) {
   while (!condition()) std::this_thread::yield();
 }
 
+struct TemporaryFolder {
+  std::string path = testing::TempDir() + "gradwire-XXXXXX";
+
+  TemporaryFolder() { EXPECT_NE(mkdtemp(path.data()), nullptr); }
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+};
+
 class WithRegistry : public testing::Test {
  protected:
   static constexpr int64_t kKeptVersions = 2;
 
-  std::shared_ptr<ServedGraph> PutLine() {
-    EXPECT_TRUE(registry_.Put("m", Line()).ok());
-    return registry_.Find("m").value();
+  WithRegistry() { Restart(); }
+
+  void Restart() {
+    registry_.reset();
+    store_file_.reset();
+    metrics_.RemoveGraph("m");
+    store_file_ = Store::Open(folder_.path).value();
+    const auto forget = [this](const Graph& graph) { forgotten_.push_back(graph.id()); };
+    registry_ =
+        std::make_unique<Registry>(GraphHome{*store_file_, kKeptVersions, forget}, metrics_);
+    EXPECT_EQ(registry_->Load(), absl::OkStatus());
   }
 
-  static VersionPtr Latest(const ServedGraph& graph) { return graph.Pin(0).value(); }
+  absl::StatusOr<VersionPtr> Put(const std::string& name) {
+    return registry_->Put(name, {.content = kLine, .is_text = true});
+  }
 
+  std::shared_ptr<ServedGraph> PutLine() {
+    EXPECT_EQ(Put("m").status(), absl::OkStatus());
+    return registry_->Find("m").value();
+  }
+
+  static VersionPtr Latest(ServedGraph& graph) { return graph.Pin({.label = "latest"}).value(); }
+
+  TemporaryFolder folder_;
   std::vector<uint64_t> forgotten_;
   Metrics metrics_{{"Evaluate", "Train"}, [] { return PlanCacheStats{.hits = 7}; }};
-  Registry registry_{kKeptVersions, metrics_,
-                     [this](const Graph& graph) { forgotten_.push_back(graph.id()); }};
+  std::unique_ptr<Store> store_file_;
+  std::unique_ptr<Registry> registry_;
 };
 
 }  // namespace gradwire::server

@@ -1,3 +1,5 @@
+#include "server/graphs/names.h"
+#include "server/graphs/retention.h"
 #include "tests/server/fixtures.h"
 
 namespace gradwire::server {
@@ -9,15 +11,24 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
-absl::StatusOr<VersionPtr> AddTrained(ServedGraph& graph, const VersionPtr& parent) {
-  return graph.AddTrained(
-      *parent,
-      {.model = parent->model, .state = {.steps = parent->steps + 10}, .epoch_losses = {2, 0.5}});
+// Publishes a version ten steps on from `head`, whose weight is its count of steps.
+absl::Status AddTrained(ServedGraph& graph, ServedGraph::Head head) {
+  ServedGraph::Update update{head.trained};
+  const auto steps = static_cast<float>(update.trained.state.steps += 10);
+  update.trained.model.weights[0] = Tensor::Of<float>({1, 1}, {steps});
+  update.info.set_origin(v1::Version::TRAIN);
+  return graph.Publish(head, update);
+}
+
+ServedGraph::Head HeadOf(ServedGraph& graph) { return graph.HeadOf(graph.era()).value(); }
+
+void AddTrained(ServedGraph& graph, int count = 1) {
+  for (int i = 0; i < count; ++i) ASSERT_EQ(AddTrained(graph, HeadOf(graph)), absl::OkStatus());
 }
 
 std::vector<int64_t> Numbers(const ServedGraph& graph) {
   std::vector<int64_t> numbers;
-  for (const VersionPtr& version : graph.versions()) numbers.push_back(version->number);
+  for (const v1::Version& version : graph.versions()) numbers.push_back(version.number());
   return numbers;
 }
 
@@ -26,86 +37,81 @@ using RegistryTest = WithRegistry;
 TEST_F(RegistryTest, NumbersGoOnAfterADelete) {
   PutLine();
   EXPECT_THAT(Numbers(*PutLine()), ElementsAre(1, 2));
-  ASSERT_TRUE(registry_.Delete("m").ok());
-  EXPECT_THAT(registry_.Find("m"), Fails(kNotFound, "no graph"));
-  EXPECT_THAT(registry_.Delete("m"), Fails(kNotFound, "no graph"));
+  ASSERT_TRUE(registry_->Delete("m").ok());
+  EXPECT_THAT(registry_->Find("m"), Fails(kNotFound, "no graph"));
+  EXPECT_THAT(registry_->Delete("m"), Fails(kNotFound, "no graph"));
+  Restart();
+  EXPECT_THAT(registry_->All(), IsEmpty());
   EXPECT_THAT(Numbers(*PutLine()), ElementsAre(3));
 }
 
-TEST_F(RegistryTest, OnlyTheOldestTrainedVersionsAreDropped) {
+TEST_F(RegistryTest, UploadedLabelledAndPinnedVersionsAreNeverDropped) {
   const auto graph = PutLine();
-  for (int i = 0; i < 3; ++i) ASSERT_TRUE(AddTrained(*graph, Latest(*graph)).ok());
-  EXPECT_THAT(Numbers(*graph), ElementsAre(1, 3, 4));
-  PutLine();
-  ASSERT_TRUE(AddTrained(*graph, Latest(*graph)).ok());
-  EXPECT_THAT(Numbers(*graph), ElementsAre(1, 4, 5, 6));
+  AddTrained(*graph, 2);
+  ASSERT_TRUE(graph->SetLabel("good", 2).ok());
+  VersionPtr pinned = graph->Pin({3}).value();
+  AddTrained(*graph, 5);
+  EXPECT_THAT(Numbers(*graph), ElementsAre(1, 2, 3, testing::_, 8));
+  pinned.reset();
+  AddTrained(*graph);
+  EXPECT_THAT(Numbers(*graph), ElementsAre(1, 2, testing::_, 9));
 
-  EXPECT_EQ(graph->Pin(4).value()->parent, 3);
-  EXPECT_THAT(graph->Pin(3), Fails(kNotFound, "version 3 is no longer kept; the latest is 6"));
-  EXPECT_THAT(graph->Pin(7), Fails(kNotFound, "version 7 does not exist"));
-  EXPECT_THAT(graph->Pin(-1), Fails(kInvalidArgument, "-1"));
+  ASSERT_TRUE(graph->DeleteVersion(1).ok());
+  EXPECT_THAT(graph->Pin({1}), Fails(kNotFound, "version 1 is no longer kept; the latest is 9"));
+  EXPECT_THAT(graph->Pin({10}), Fails(kNotFound, "version 10 does not exist"));
+  EXPECT_THAT(graph->Pin({-1}), Fails(kInvalidArgument, "-1"));
 }
 
-TEST_F(RegistryTest, AnUploadEndsTheLineageAndResetsTheOptimiser) {
+TEST_F(RegistryTest, AVersionThatIsOnlyInTheStoreIsNotQuick) {
+  AddTrained(*PutLine(), 2);
+  Restart();
+  const auto graph = registry_->Find("m").value();
+  EXPECT_EQ(graph->Pin({}, /*quickly=*/true).value()->model.weights[0].DoubleAt(0), 20);
+  EXPECT_TRUE(IsNotQuick(graph->Pin({2}, /*quickly=*/true).status()));
+  EXPECT_EQ(graph->Pin({2}).value()->model.weights[0].DoubleAt(0), 10);
+  EXPECT_EQ(graph->Pin({2}, /*quickly=*/true).value()->lineage, Latest(*graph)->lineage);
+}
+
+TEST_F(RegistryTest, AnUploadEndsTheEraAndResetsTheOptimiser) {
   const auto graph = PutLine();
-  const VersionPtr trained = AddTrained(*graph, Latest(*graph)).value();
-  EXPECT_EQ(graph->HeadOf(*trained->lineage).value().state.steps, 10);
-  EXPECT_EQ(trained->loss, 0.5);
+  AddTrained(*graph);
+  const ServedGraph::Head head = HeadOf(*graph);
+  EXPECT_EQ(head.trained.state.steps, 10);
 
   PutLine();
-  EXPECT_THAT(graph->HeadOf(*trained->lineage), Fails(kAborted, "replaced or deleted"));
-  EXPECT_THAT(AddTrained(*graph, trained), Fails(kAborted, "replaced or deleted"));
-  EXPECT_EQ(graph->HeadOf(*Latest(*graph)->lineage).value().state.steps, 0);
+  EXPECT_THAT(graph->HeadOf(head.era), Fails(kAborted, "replaced"));
+  EXPECT_THAT(AddTrained(*graph, head), Fails(kAborted, "replaced"));
+  EXPECT_EQ(HeadOf(*graph).trained.state.steps, 0);
   EXPECT_THAT(Numbers(*graph), ElementsAre(1, 2, 3));
 }
 
 TEST_F(RegistryTest, ATrainedVersionCannotBringBackADeletedGraph) {
   const auto graph = PutLine();
-  const VersionPtr parent = Latest(*graph);
-  ASSERT_TRUE(registry_.Delete("m").ok());
+  const ServedGraph::Head head = HeadOf(*graph);
+  ASSERT_TRUE(registry_->Delete("m").ok());
   const auto successor = PutLine();
-  EXPECT_THAT(AddTrained(*graph, parent), Fails(kAborted, "replaced or deleted"));
-  EXPECT_THAT(graph->Pin(0), Fails(kNotFound, "deleted"));
+  EXPECT_THAT(AddTrained(*graph, head), Fails(kAborted, "deleted"));
+  EXPECT_THAT(graph->Pin({}), Fails(kNotFound, "deleted"));
   EXPECT_THAT(Numbers(*successor), ElementsAre(2));
 }
 
 TEST_F(RegistryTest, AGraphIsForgottenOnceNothingPinsIt) {
   VersionPtr pinned = Latest(*PutLine());
   const uint64_t id = pinned->model.graph->id();
-  ASSERT_TRUE(registry_.Delete("m").ok());
+  ASSERT_TRUE(registry_->Delete("m").ok());
   EXPECT_THAT(forgotten_, IsEmpty());
   pinned.reset();
   EXPECT_THAT(forgotten_, ElementsAre(id));
 }
 
-TEST_F(RegistryTest, NeverReusesANumberOfANameThatItForgets) {
-  const Model line = Line();
-  for (size_t i = 0; i <= Registry::kRememberedNames; ++i) {
-    const std::string name = std::to_string(10'000 + i);
-    ASSERT_EQ(registry_.Put(name, line).value()->number, 1);
-    ASSERT_TRUE(registry_.Delete(name).ok());
-  }
-  EXPECT_EQ(registry_.Put("10000", line).value()->number, 2);
-  EXPECT_EQ(registry_.Put("new", line).value()->number, 2);  // It might have been forgotten too.
-}
-
-TEST_F(RegistryTest, ListsByName) {
-  for (const char* name : {"b", "a.1", "b", "A_-"}) ASSERT_TRUE(registry_.Put(name, Line()).ok());
-  std::vector<std::string> listed;
-  for (const auto& [name, latest] : registry_.List()) {
-    listed.push_back(name + "@" + std::to_string(latest->number));
-  }
-  EXPECT_THAT(listed, ElementsAre("A_-@1", "a.1@1", "b@2"));
-}
-
 TEST_F(RegistryTest, RefusesNamesThatAreNotPlain) {
   for (const std::string name : {"a/b", "..", "-v", "a b", "a\n", "a\"", "é"}) {
-    EXPECT_THAT(registry_.Put(name, Line()), Fails(kInvalidArgument, "letters")) << name;
-    EXPECT_THAT(registry_.Find(name), Fails(kInvalidArgument, "letters")) << name;
+    EXPECT_THAT(Put(name), Fails(kInvalidArgument, "letters")) << name;
+    EXPECT_THAT(registry_->Find(name), Fails(kInvalidArgument, "letters")) << name;
   }
-  EXPECT_THAT(CheckGraphName(""), Fails(kInvalidArgument, "no graph"));
-  EXPECT_TRUE(CheckGraphName(std::string(128, 'a')).ok());
-  EXPECT_THAT(CheckGraphName(std::string(129, 'a')), Fails(kInvalidArgument, "128"));
+  EXPECT_THAT(CheckName("graph", ""), Fails(kInvalidArgument, "no graph"));
+  EXPECT_TRUE(CheckName("graph", std::string(128, 'a')).ok());
+  EXPECT_THAT(CheckName("graph", std::string(129, 'a')), Fails(kInvalidArgument, "128"));
 }
 
 TEST_F(RegistryTest, SeriesGoWithTheirGraph) {
@@ -127,11 +133,48 @@ TEST_F(RegistryTest, SeriesGoWithTheirGraph) {
     EXPECT_THAT(text, HasSubstr(std::string(line) + "\n"));
   }
 
-  ASSERT_TRUE(registry_.Delete("m").ok());
+  ASSERT_TRUE(registry_->Delete("m").ok());
   graph->metrics().RecordCall(1, kOk, 1);
   EXPECT_THAT(metrics_.Render(), Not(HasSubstr(R"(graph="m")")));
   PutLine();
   EXPECT_THAT(metrics_.Render(), Not(HasSubstr(R"(graph="m",method)")));
+}
+
+// The ages of the versions that are kept, after one has come at each of `times`.
+std::vector<double> KeptAges(const std::vector<double>& times) {
+  std::vector<int64_t> kept;
+  const auto aged_at = [&](double now) {
+    std::vector<AgedVersion> aged = {{-1, now, true}};  // The upload.
+    for (const int64_t i : kept) aged.push_back({i, now - times[i], false});
+    return aged;
+  };
+  for (int64_t i = 0; i < std::ssize(times); ++i) {
+    for (const int64_t dropped : VersionsToDrop(aged_at(times[i]), 16)) std::erase(kept, dropped);
+    kept.push_back(i);
+  }
+  EXPECT_EQ(kept.size(), 16);
+  EXPECT_EQ(kept[8], times.size() - 8);
+  std::vector<double> ages;
+  for (const int64_t i : kept) ages.push_back(times.back() - times[i]);
+  return ages;
+}
+
+TEST(RetentionTest, ABurstLeavesTheOlderVersions) {
+  constexpr double kDay = 86'400;
+  std::vector<double> times;
+  for (int day = 1; day <= 30; ++day) times.push_back(day * kDay);
+  for (int i = 0; i < 2000; ++i) times.push_back(31 * kDay + i * 1e-3);
+  const std::vector<double> ages = KeptAges(times);
+  EXPECT_GE(std::ranges::count_if(ages, [&](double age) { return age >= kDay; }), 4);
+  EXPECT_THAT(ages, testing::Contains(testing::DoubleNear(kDay, 3)));  // The last before it.
+}
+
+TEST(RetentionTest, ASteadyStreamLeavesAVersionOfEveryAge) {
+  std::vector<double> times(10'000);
+  std::ranges::iota(times, 1);
+  std::vector<double> ages = KeptAges(times);
+  ages.insert(ages.begin(), times.back());
+  for (size_t i = 1; i + 1 < ages.size(); ++i) EXPECT_LT(ages[i - 1] / ages[i], 10) << ages[i];
 }
 
 TEST(TurnQueueTest, GrantsTurnsInOrderAndLetsAWaiterLeave) {

@@ -84,7 +84,7 @@ TEST_F(TapeStoreTest, PinsItsVersionPastAnUploadAndADelete) {
   const uint64_t id = Latest(*graph_)->model.graph->id();
   const std::string handle = Keep().value();
   PutLine();
-  ASSERT_TRUE(registry_.Delete("m").ok());
+  ASSERT_TRUE(registry_->Delete("m").ok());
   EXPECT_EQ(store_.Find(handle)->version->number, 1);
   EXPECT_EQ(Backward(handle).value(), 7);
   EXPECT_THAT(forgotten_, testing::Not(testing::Contains(id)));

@@ -16,6 +16,7 @@ struct ModelSource;
 struct ExportOptions {
   std::string data_location = "model.onnx.data";  // What the model calls its file of external data.
   bool external_data = false;  // Whether to have one even if the model would be under 2 GiB.
+  bool training = false;       // For ExportModel: whether nodes stay in training mode.
 };
 
 struct OnnxFiles {

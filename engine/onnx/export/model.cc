@@ -9,6 +9,7 @@
 #include "engine/onnx/export/export.h"
 #include "engine/onnx/export/files.h"
 #include "engine/onnx/export/function_bodies.h"
+#include "engine/onnx/export/inference_mode.h"
 #include "engine/onnx/format/outline.h"
 #include "engine/onnx/format/protos.h"
 #include "engine/onnx/pytorch_marks.h"
@@ -134,6 +135,7 @@ absl::StatusOr<OnnxFiles> ExportModel(const ModelSource& source, const Model& mo
   GW_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
                       WeightWriter(source, model).WriteInto(*outline.mutable_graph()));
   TypeLoopInputs(outline);
+  if (!options.training && model.graph->training().graph != nullptr) SetInferenceMode(outline);
   GW_RETURN_IF_ERROR(AddFunctionBodies(outline));
   return ToFiles(std::move(outline), tensors, options);
 }

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <memory>
 #include <optional>
+#include <ranges>
+#include <vector>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
@@ -78,8 +80,10 @@ absl::StatusOr<Tensor> ExternalData::Reserve(const onnx::TensorProto& proto,
 }
 
 absl::Status ExternalData::Fill() {
+  const auto locations =
+      std::views::keys(files_) | std::ranges::to<std::vector<absl::string_view>>();
   while (upload_.next_piece) {
-    GW_ASSIGN_OR_RETURN(const std::optional<DataPiece> piece, upload_.next_piece());
+    GW_ASSIGN_OR_RETURN(const std::optional<DataPiece> piece, upload_.next_piece(locations));
     if (!piece) break;
     const auto file = files_.find(piece->location);
     // A client cannot tell which functions go unused, so it may send a file that nothing reads.

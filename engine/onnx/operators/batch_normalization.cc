@@ -1,4 +1,8 @@
 // BatchNormalization. It is spelled out, since chains and the sums in them are fused anyway.
+#include "engine/onnx/operators/batch_normalization.h"
+
+#include <algorithm>
+
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/window_attributes.h"
@@ -30,6 +34,30 @@ Moments MomentsOf(Value x) {
   return {shift, shifted, rest, average(shifted * shifted) - rest * rest};
 }
 
+Value AsImage(Value x) { return x.rank() == 1 ? AsMatrix(x, 1) : x; }
+
+Value Blend(Value running, Value of_batch, double momentum) {
+  return running * momentum + of_batch * (1 - momentum);
+}
+
+Lowering ReadRunningStatistics(NodeReader& node) {
+  return [momentum = node.Float("momentum", 0.9F)](const NodeInputs& in) -> Lowered {
+    if (in[0].rank() == 0) return in.builder.Invalid("the input must have a batch axis");
+    const Value x = Widened(ChannelsLast(AsImage(in[0])));
+    if (!in.builder.ok() || x.size() == 0) return Values{in[1], in[2]};
+    const Moments moments = MomentsOf(x);
+    const int64_t per_channel = x.size() / x.shape().back();
+    const auto count = static_cast<double>(per_channel);
+    const auto next = [&](Value running, Value of_batch) {
+      const Value blend =
+          Blend(Cast(running, x.dtype()), Reshape(of_batch, running.shape()), momentum);
+      return Cast(blend, running.dtype());
+    };
+    return Values{next(in[1], moments.shift + moments.rest),
+                  next(in[2], moments.variance * (count / std::max(count - 1, 1.0)))};
+  };
+}
+
 Lowering ReadBatchNormalization(NodeReader& node) {
   const double epsilon = node.Float("epsilon", 1e-5F);
   const double momentum = node.Float("momentum", 0.9F);
@@ -37,14 +65,13 @@ Lowering ReadBatchNormalization(NodeReader& node) {
     node.Fail(
         absl::UnimplementedError("statistics for each pixel (spatial = 0) are not supported"));
   }
-  const bool has_mode = node.opset() >= kTrainingModeSince;
-  const bool training = has_mode ? node.Flag("training_mode", false) : node.output_count() > 1;
-  if (has_mode && node.output_count() > (training ? 3 : 1)) {
+  const bool training = ReadTrainingMode(node);
+  if (node.opset() >= kTrainingModeSince && node.output_count() > (training ? 3 : 1)) {
     node.Invalid("there is one output, or up to three in training mode, not ", node.output_count());
   }
   return [=](const NodeInputs& in) -> Lowered {
     if (in[0].rank() == 0) return in.builder.Invalid("the input must have a batch axis");
-    const Value image = in[0].rank() == 1 ? AsMatrix(in[0], 1) : in[0];
+    const Value image = AsImage(in[0]);
     const Value x = Widened(ChannelsLast(image));
     const int64_t channels = image.shape()[1];
     const auto input = [&](const char* name, size_t position) {
@@ -64,9 +91,8 @@ Lowering ReadBatchNormalization(NodeReader& node) {
     if (!training) return outputs;
     const Value mean = moments.shift + moments.rest;
     const Value variance = moments.variance;
-    for (const Value statistic :
-         {old_mean * momentum + mean * (1 - momentum),
-          old_variance * momentum + variance * (1 - momentum), mean, variance}) {
+    for (const Value statistic : {Blend(old_mean, mean, momentum),
+                                  Blend(old_variance, variance, momentum), mean, variance}) {
       outputs.push_back(Cast(statistic, in[3].dtype()));
     }
     return outputs;
@@ -74,6 +100,14 @@ Lowering ReadBatchNormalization(NodeReader& node) {
 }
 
 }  // namespace
+
+bool ReadTrainingMode(NodeReader& node) {
+  return node.opset() >= kTrainingModeSince ? node.Flag("training_mode", false)
+                                            : node.output_count() > 1;
+}
+
+const Operator kRunningStatistics = {
+    .name = "RunningStatistics", .read = ReadRunningStatistics, .inputs = {3}, .outputs = {2}};
 
 std::vector<Operator> BatchNormalizationOperators() {
   return {
@@ -84,7 +118,7 @@ std::vector<Operator> BatchNormalizationOperators() {
        .takes = Takes::kFloats,
        .weight_inputs = {1, 2},
        .fixed_inputs = {3, 4},
-       .note = "In training mode, the running statistics are outputs: Train does not store them."},
+       .note = "Training mode holds only in Train, and in calls that set `training`."},
   };
 }
 

@@ -175,7 +175,7 @@ std::vector<Operator> RandomOperators() {
        .outputs = {1, 2},
        .known_inputs = {2},
        .fixed_inputs = {1},
-       .note = "Drops only where `training_mode` is true."},
+       .note = "A constant `training_mode` holds only in Train, and in calls that set `training`."},
       {.name = "Multinomial", .read = ReadMultinomial, .takes = Takes::kFloats},
       {.name = "RandomNormal", .read = ReadRandom<ReadNormal, false>, .inputs = {0}},
       {.name = "RandomNormalLike", .read = ReadRandom<ReadNormal, true>, .fixed_inputs = {0}},

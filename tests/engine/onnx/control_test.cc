@@ -81,14 +81,14 @@ TEST(ScopeTest, AWeightInsideALoopTrains) {
       y = Loop<body = b (i, go, v) => (go, next) <double w = {1}> {
         next = Mul(v, w) }>(n, , x) })");
   ASSERT_TRUE(model.ok()) << model.status();
-  const auto trainer = Trainer::Create(SharedEngine(), *model, {},
+  const auto trainer = Trainer::Create(SharedEngine(), {{*model}},
                                        {.loss = {Loss::Kind::kMeanSquaredError, "y", "target"},
                                         .optimizer = {.rule = Sgd{}, .learning_rate = 1e-3},
                                         .epochs = 100});
   ASSERT_TRUE(trainer.ok()) << trainer.status();
   const DataChunk data = {{"x", List({1, 2})}, {"target", List({8, 16})}};
-  ASSERT_EQ((*trainer)->Fit({data}), absl::OkStatus());
-  EXPECT_NEAR((*trainer)->Finish().value().model.weights[0].DoubleAt(0), 2, 1e-9);
+  ASSERT_EQ((*trainer)->Fit({.training = {data}}), absl::OkStatus());
+  EXPECT_NEAR((*trainer)->Result().value().model.weights[0].DoubleAt(0), 2, 1e-9);
 }
 
 TEST(LoopTest, NoTripsKeepTheCarriedValuesAndTheTrueTrailingSizes) {

@@ -32,7 +32,8 @@ std::string ModelText(absl::string_view graph, int opset) {
 }
 
 absl::StatusOr<Model> ImportGraph(absl::string_view graph, int opset) {
-  return ImportOnnxText(ModelText(graph, opset));
+  GW_ASSIGN_OR_RETURN(const Model model, ImportOnnxText(ModelText(graph, opset)));
+  return InTrainingMode(model);
 }
 
 absl::StatusOr<Tensor> EvaluateGraph(absl::string_view graph,

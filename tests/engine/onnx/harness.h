@@ -22,6 +22,7 @@ std::vector<std::string> OperatorNames();
 
 // A whole model, from its graph.
 std::string ModelText(absl::string_view graph, int opset = 21);
+// In training mode, in which each operator does as the file says.
 absl::StatusOr<Model> ImportGraph(absl::string_view graph, int opset = 21);
 
 // The first output of a graph, or the error of importing or evaluating it.

@@ -95,17 +95,21 @@ TEST(RandomTest, TheBackwardPassReusesTheMask) {
   EXPECT_THAT(model->graph->weights(), testing::IsEmpty());
 }
 
-TrainResult Trained(const TrainResult& start, const TrainOptions& options, const DataChunk& data) {
-  const auto trainer = Trainer::Create(SharedEngine(), start.model, start.state, options).value();
-  EXPECT_EQ(trainer->Fit({data}), absl::OkStatus());
-  return trainer->Finish().value();
+// Trains `model` in place, and returns the loss of each epoch.
+Numbers TrainLosses(Trained& model, const TrainOptions& options, const DataChunk& data) {
+  const auto trainer = Trainer::Create(SharedEngine(), {model}, options).value();
+  EXPECT_EQ(trainer->Fit({.training = {data}}), absl::OkStatus());
+  model = trainer->Result().value();
+  Numbers losses;
+  for (const EpochScore& score : trainer->position().history) losses.push_back(score.loss);
+  return losses;
 }
 
 TEST(RandomTest, EachTrainStepDrawsAfreshFromTheSeed) {
   // With a rate of 0, only the draws move the loss. The second graph is interpreted.
   for (const char* node : {"u = RandomUniformLike(x)",
                            "s = NonZero(x) t = Cast<to = 11>(s) u = RandomUniformLike(t)"}) {
-    const TrainResult start{
+    const Trained start{
         ImportGraph(absl::StrCat("g (double[N] x) => (double[] y) <double w = {1}> {", node,
                                  " m = Squeeze(u) y = Mul(m, w) }"))
             .value()};
@@ -114,14 +118,14 @@ TEST(RandomTest, EachTrainStepDrawsAfreshFromTheSeed) {
     TrainOptions options{.loss = {Loss::Kind::kMeanSquaredError, "y", "target"},
                          .optimizer = {Sgd{}, 0},
                          .epochs = 4};
-    const TrainResult whole = Trained(start, options, data);
-    EXPECT_EQ(Distinct(whole.epoch_losses), 4);
+    Trained model = start;
+    const Numbers whole = TrainLosses(model, options, data);
+    EXPECT_EQ(Distinct(whole), 4);
     options.epochs = 2;
-    EXPECT_THAT(Trained(Trained(start, options, data), options, data).epoch_losses,
-                testing::ElementsAre(whole.epoch_losses[2], whole.epoch_losses[3]));
+    TrainLosses(model = start, options, data);
+    EXPECT_THAT(TrainLosses(model, options, data), testing::ElementsAre(whole[2], whole[3]));
     options.seed = 1;
-    EXPECT_THAT(whole.epoch_losses,
-                Each(testing::Ne(Trained(start, options, data).epoch_losses[0])));
+    EXPECT_THAT(whole, Each(testing::Ne(TrainLosses(model = start, options, data)[0])));
   }
 }
 
