@@ -39,7 +39,7 @@ _FOREVER = min(1e8, threading.TIMEOUT_MAX)
 
 
 def _let_malloc_reuse_messages() -> None:
-    """Halves the time of calls that carry from 0.5 to 30 MB.
+    """Halves the time of calls that carry from half a megabyte to a few.
 
     gRPC copies a message four times, and glibc gives the copies back to the system after each call,
     so page faults dominate. It stops doing so for sizes up to that of the largest block freed, if
