@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cmath>
 #include <numeric>
+#include <semaphore>
+#include <stop_token>
 
 #include "tests/client/support.h"
 
@@ -87,7 +89,7 @@ TEST(Client, DescribesListsAndDeletes) {
   EXPECT_TRUE(info.weights.at(0).trainable);
   EXPECT_LT(std::chrono::abs(std::chrono::system_clock::now() - info.versions.at(0).create_time),
             1h);
-  EXPECT_EQ(Ok(client.List()).at(name).number, info.version);
+  EXPECT_EQ(Ok(client.List()).at(name).latest.number, info.version);
 
   EXPECT_EQ(client.Delete(name), absl::OkStatus());
   ExpectError(client.Describe(name).status(), Code::kNotFound, name);
@@ -248,6 +250,16 @@ TEST(Client, ATimeoutEndsACallThatWouldNotEnd) {
   ExpectError(next, Code::kNotFound, "absent");
 }
 
+TEST(Client, AStopCancelsCallsAndStreams) {
+  std::stop_source stop;
+  const Client client = TestClient().WithStop(stop.get_token());
+  const std::string name = PutCubic();
+  EXPECT_EQ(client.Weights(name).status(), absl::OkStatus());
+  stop.request_stop();
+  EXPECT_EQ(client.Describe(name).status().code(), Code::kCancelled);
+  EXPECT_EQ(client.Weights(name).status().code(), Code::kCancelled);
+}
+
 TEST(Client, NamesAServerThatItCannotReach) {
   const std::string address = "unix:" + testing::TempDir() + "gradwire-client-test/absent";
   const Client client(address);
@@ -270,7 +282,7 @@ TEST(Train, PublishesAVersionAndKeepsTheOld) {
   const std::string name = PutCubic();
   const TrainResult result = Ok(client.Train(name, TrainingData(), TwoSteps()));
   EXPECT_EQ(result.steps, 2);
-  EXPECT_EQ(result.epoch_losses, (Doubles{9, 2.25}));
+  EXPECT_EQ(result.history.losses, (Doubles{9, 2.25}));
   const VersionedTensors weights = Ok(client.Weights(name));
   EXPECT_EQ(weights.version, result.version);
   ExpectTensor(weights.tensors.at("w"), {}, {4.25});
@@ -283,6 +295,16 @@ TEST(Train, PublishesAVersionAndKeepsTheOld) {
   EXPECT_EQ(Ok(client.Gradient(name, OneAndTwo(), {.wrt = {"x"}, .version = old})).version, old);
 }
 
+ChunkSource SourceOf(std::vector<Chunk> chunks) {
+  return [chunks = std::move(chunks), sent = size_t{0}] mutable {
+    return sent < chunks.size() ? std::optional(chunks[sent++]) : std::nullopt;
+  };
+}
+
+double WeightOf(const std::string& name, const VersionChoice& version = {}) {
+  return Ok(TestClient().Weights(name, {}, version)).tensors.at("w").ToDoubles().at(0);
+}
+
 TEST(Train, GathersChunksAndReportsProgress) {
   Doubles losses;
   TrainOptions options = TwoSteps();
@@ -290,9 +312,75 @@ TEST(Train, GathersChunksAndReportsProgress) {
     if (progress.epoch_end) losses.push_back(progress.loss);
     return true;
   };
-  const Tensors chunks[] = {TrainingData(), TrainingData()};
-  EXPECT_EQ(Ok(TestClient().TrainOnChunks(PutCubic(), chunks, options)).steps, 2);
+  const std::vector<Chunk> chunks(2, {.data = TrainingData()});
+  EXPECT_EQ(Ok(TestClient().StreamTrain(PutCubic(), SourceOf(chunks), options)).steps, 2);
   EXPECT_EQ(losses, (Doubles{9, 2.25}));
+  EXPECT_EQ(
+      Ok(TestClient().StreamTrain(PutCubic(), SourceOf(chunks), options, StreamMode::kEachChunk))
+          .steps,
+      4);
+}
+
+TEST(Train, OnlineReportsAVersionWhileItsSourceWaits) {
+  std::counting_semaphore<> published(1);
+  TrainOptions options = TwoSteps();
+  options.published = [&](const Published&) {
+    published.release();
+    return true;
+  };
+  const ChunkSource chunks = SourceOf({{TrainingData(), false, "a"}, {TrainingData(), false, "b"}});
+  const ChunkSource patient = [&] {
+    EXPECT_TRUE(published.try_acquire_for(std::chrono::minutes(1)));
+    return chunks();
+  };
+  const std::string name = PutCubic();
+  EXPECT_EQ(Ok(TestClient().StreamTrain(name, patient, options, StreamMode::kOnline)).version, 3);
+}
+
+TEST(Train, PublishesNothingIfItsSourceFails) {
+  const std::string name = PutCubic();
+  bool first = true;
+  const ChunkSource failing = [&] -> absl::StatusOr<std::optional<Chunk>> {
+    if (std::exchange(first, false)) return Chunk{.data = TrainingData()};
+    return absl::DataLossError("a bad row");
+  };
+  ExpectError(TestClient().StreamTrain(name, failing, TwoSteps()).status(), Code::kDataLoss, "row");
+  EXPECT_EQ(Ok(TestClient().Train(name, TrainingData(), TwoSteps())).parent_version, 1);
+}
+
+TEST(Train, ScoresValidationDataAndStopsEarly) {
+  TrainOptions options = TwoSteps();
+  options.epochs = 100;
+  options.early_stopping = {.patience = 2};
+  const Tensors validation = {{"x", Vector({1})}, {"target", Vector({4.25})}};
+  const std::string name = PutCubic();
+  const TrainResult result = Ok(TestClient().Train(name, TrainingData(), options, validation));
+  EXPECT_EQ(result.best_epoch, 1);
+  EXPECT_EQ(result.history.validation_losses.size(), 4);
+  EXPECT_EQ(WeightOf(name), 4.25);
+  EXPECT_EQ(Ok(TestClient().Describe(name)).versions.back().validation_loss, 0);
+}
+
+TEST(Versions, AreGuardedLabelledRolledBackAndDeleted) {
+  const Client client = TestClient();
+  const std::string name = PutCubic();
+  const Tensors seven = {{"w", Tensor::Scalar(7.0)}};
+  EXPECT_FALSE(Ok(client.SetWeights(name, seven, {.request_id = "once"})).repeated);
+  EXPECT_TRUE(Ok(client.SetWeights(name, seven, {.request_id = "once"})).repeated);
+  EXPECT_EQ(client.SetWeights(name, seven, {.expected_version = 1}).status().code(),
+            Code::kAborted);
+  EXPECT_EQ(Ok(client.ApplyGradients(name, seven, Sgd{0.5}, {.value = 2})).version, 3);
+  EXPECT_EQ(WeightOf(name), 6);
+
+  EXPECT_EQ(Ok(client.SetLabel(name, "prod", 2)).labels, Names{"prod"});
+  EXPECT_EQ(Ok(client.List()).at(name).served_version, 2);
+  EXPECT_EQ(WeightOf(name, "latest"), 6);
+  EXPECT_EQ(client.DeleteLabel(name, "prod"), absl::OkStatus());
+
+  EXPECT_EQ(Ok(client.Rollback(name)).origin, Origin::kRollback);
+  EXPECT_EQ(WeightOf(name), 7);
+  EXPECT_EQ(client.DeleteVersion(name, 3), absl::OkStatus());
+  EXPECT_EQ(Ok(client.ListVersions(name)).size(), 3);
 }
 
 TEST(Train, IsCancelledByItsProgressFunction) {
@@ -320,10 +408,10 @@ TEST(Train, TakesEachLossAdamAndASchedule) {
   data["label"] = Tensor::Vector<int64_t>({1});
   const TrainOptions options = {.loss = CrossEntropy{"logits", "label"},
                                 .optimizer = Adam{.learning_rate = 0.5, .beta1 = 0, .beta2 = 0},
-                                .schedule = Cosine{},
+                                .schedule = {.decay = Cosine{}},
                                 .trainable = {"w"},
                                 .epochs = 2};
-  EXPECT_NEAR(Ok(client.Train(name, data, options)).epoch_losses.at(0), std::log(2), 1e-12);
+  EXPECT_NEAR(Ok(client.Train(name, data, options)).history.losses.at(0), std::log(2), 1e-12);
   const Tensors weights = Ok(client.Weights(name)).tensors;
   ExpectTensor(weights.at("w"), {2}, {-0.75, 0.75}, 1e-7);
   ExpectTensor(weights.at("b"), {2}, {0, 0});

@@ -53,17 +53,20 @@ class Server : public testing::Environment {
     kill(process_, SIGTERM);
     EXPECT_EQ(ExitCodeOf(process_), 0);
     if (log_copier_.joinable()) log_copier_.join();
+    std::filesystem::remove_all(data_dir_);
     process_ = 0;
   }
 
  private:
   void Start() {
+    data_dir_ = testing::TempDir() + "gradwire-client-test-XXXXXX";
+    if (mkdtemp(data_dir_.data()) == nullptr) throw std::runtime_error("cannot make a folder");
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0) throw std::runtime_error("cannot make a pipe");
     std::ifstream log(absl::StrCat("/dev/fd/", ends[0]));
     setenv("no_grpc_proxy", "127.0.0.1", /*replace=*/1);
     process_ = Spawn({SERVER_BINARY, "--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0",
-                      "--max-tape-bytes", "1MiB"},
+                      "--data-dir", data_dir_, "--max-tape-bytes", "1MiB"},
                      ends[1]);
     close(ends[0]);
     close(ends[1]);
@@ -82,6 +85,7 @@ class Server : public testing::Environment {
 
   pid_t process_ = 0;
   std::string address_;
+  std::string data_dir_;
   std::thread log_copier_;
 };
 

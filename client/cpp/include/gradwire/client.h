@@ -7,11 +7,12 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "absl/types/span.h"
 #include "gradwire/messages.h"
 
 namespace gradwire::client {
@@ -20,10 +21,11 @@ namespace internal {
 class Channel;
 class Stream;
 
-// Where calls go, and how long each may take.
+// Where calls go, how long each may take, and what cancels them.
 struct Endpoint {
   std::shared_ptr<Channel> channel;
   std::optional<std::chrono::nanoseconds> timeout;
+  std::stop_token stop;
 };
 
 }  // namespace internal
@@ -90,6 +92,8 @@ class Client {
   // A copy whose every call, and those of its tapes and sessions, fails with DEADLINE_EXCEEDED
   // after this long. By default there is no limit.
   Client WithTimeout(std::chrono::nanoseconds timeout) const;
+  // A copy whose calls likewise fail with CANCELLED, at once, when a stop is requested.
+  Client WithStop(std::stop_token stop) const;
 
   // Uploads a model as the next version of a graph: the bytes of a .onnx file, or ONNX's text.
   absl::StatusOr<GraphInfo> Put(const std::string& graph, absl::string_view onnx) const;
@@ -107,14 +111,25 @@ class Client {
                                             const DerivativeSpec& derivative,
                                             const ExportOptions& options = {}) const;
 
-  absl::StatusOr<GraphInfo> Describe(const std::string& graph, int64_t version = 0) const;
-  // Each graph's latest version.
-  absl::StatusOr<std::map<std::string, Version>> List() const;
+  absl::StatusOr<GraphInfo> Describe(const std::string& graph,
+                                     const VersionChoice& version = {}) const;
+  absl::StatusOr<std::map<std::string, GraphEntry>> List() const;
   absl::Status Delete(const std::string& graph) const;
   // With no names, all of them.
   absl::StatusOr<VersionedTensors> Weights(const std::string& graph, const Names& names = {},
-                                           int64_t version = 0) const;
+                                           const VersionChoice& version = {}) const;
   absl::StatusOr<ServerInfo> Info() const;
+
+  // Oldest first.
+  absl::StatusOr<std::vector<Version>> ListVersions(const std::string& graph) const;
+  // It may be neither the latest nor labelled.
+  absl::Status DeleteVersion(const std::string& graph, int64_t version) const;
+  // Points a label at a version, by default the latest.
+  absl::StatusOr<Version> SetLabel(const std::string& graph, const std::string& label,
+                                   int64_t version = 0) const;
+  absl::Status DeleteLabel(const std::string& graph, const std::string& label) const;
+  // Publishes a copy of a version as the latest: by default of the one before the served version.
+  absl::StatusOr<Version> Rollback(const std::string& graph, const VersionChoice& to = {}) const;
 
   absl::StatusOr<VersionedTensors> Evaluate(const std::string& graph, const Tensors& inputs,
                                             const EvaluateOptions& options = {}) const;
@@ -135,11 +150,21 @@ class Client {
   // Trains the latest version into a new one. `data` has the graph's inputs and the loss's target,
   // with a row for each example.
   absl::StatusOr<TrainResult> Train(const std::string& graph, const Tensors& data,
-                                    const TrainOptions& options) const;
-  // The same on the rows of all the chunks, for data that is past the limit of one message.
-  absl::StatusOr<TrainResult> TrainOnChunks(const std::string& graph,
-                                            absl::Span<const Tensors> chunks,
-                                            const TrainOptions& options) const;
+                                    const TrainOptions& options,
+                                    const Tensors& validation_data = {}) const;
+  // The same for data that is past the limit of one message, or is still arriving. `next` runs on
+  // a thread of its own, so that reports come while it waits. The call does not return during it.
+  absl::StatusOr<TrainResult> StreamTrain(const std::string& graph, const ChunkSource& next,
+                                          const TrainOptions& options,
+                                          StreamMode mode = StreamMode::kGather) const;
+  // Publishes the latest version with these weights replaced.
+  absl::StatusOr<TrainResult> SetWeights(const std::string& graph, const Tensors& weights,
+                                         const Guard& guard = {}) const;
+  // Takes one step on gradients that were computed elsewhere.
+  absl::StatusOr<TrainResult> ApplyGradients(const std::string& graph, const Tensors& gradients,
+                                             const Optimizer& optimizer,
+                                             const Clipping& clipping = {},
+                                             const Guard& guard = {}) const;
 
  private:
   internal::Endpoint endpoint_;

@@ -1,27 +1,37 @@
 // The options and results of the client's calls. gradwire.proto has the full account of each field.
-// A `version` of 0 in options means the latest.
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "gradwire/tensor.h"
+#include "gradwire/training.h"
 
 namespace gradwire::client {
 
-using Names = std::vector<std::string>;
+// A version by its number or by a label. By default the served one: "prod", or else the latest.
+struct VersionChoice {
+  VersionChoice() = default;
+  template <std::integral T>
+  VersionChoice(T number) : number(static_cast<int64_t>(number)) {}
+  VersionChoice(std::string label) : label(std::move(label)) {}
+  VersionChoice(const char* label) : label(label) {}
+
+  int64_t number = 0;
+  std::string label;
+};
 
 // ---- Evaluate and Gradient ----
 
 struct EvaluateOptions {
   Names outputs;  // Any tensors of the graph. By default its declared outputs.
-  int64_t version = 0;
+  VersionChoice version;
+  bool training = false;  // Runs Dropout and BatchNormalization as Train does.
 };
 
 struct VersionedTensors {
@@ -50,7 +60,8 @@ struct GradientOptions {
   std::optional<Tensor> cotangent;  // By default all ones.
   Tensors tangents;
   Mode mode = Mode::kAuto;
-  int64_t version = 0;
+  VersionChoice version;
+  bool training = false;
 };
 
 struct GradientResult {
@@ -90,12 +101,23 @@ struct WeightSpec {
   bool trainable = false;
 };
 
+enum class Origin : uint8_t { kUpload = 1, kTrain, kSetWeights, kApplyGradients, kRollback };
+
 struct Version {
   int64_t number = 0;
   std::chrono::system_clock::time_point create_time;
+  Origin origin = Origin::kUpload;
   int64_t parent_version = 0;  // 0 if it was uploaded.
   int64_t steps = 0;
   std::optional<double> loss;
+  std::optional<double> validation_loss;
+  std::optional<double> validation_accuracy;
+  Names labels;
+};
+
+struct GraphEntry {
+  Version latest;
+  int64_t served_version = 0;
 };
 
 struct GraphInfo {
@@ -105,10 +127,15 @@ struct GraphInfo {
   std::vector<TensorSpec> outputs;
   std::vector<WeightSpec> weights;
   std::vector<Version> versions;
+  History history;  // Of the Train that made this version.
+  std::vector<Tie> possible_ties;
+  // How many such nodes are in training mode.
+  int64_t batch_normalizations = 0;
+  int64_t dropouts = 0;
 };
 
 struct ExportOptions {
-  int64_t version = 0;
+  VersionChoice version;
   // Puts the weights in "<path>.data" even if the model would be under 2 GiB with them.
   bool external_data = false;
 };
@@ -137,70 +164,6 @@ struct ServerInfo {
   std::string device;
   int threads = 0;
   std::map<std::string, int64_t> limits;  // By their names in the proto.
-};
-
-// ---- Train ----
-
-// In a loss, `target` names a tensor of the data.
-struct MeanSquaredError {
-  std::string prediction;
-  std::string target;
-};
-
-struct CrossEntropy {
-  std::string logits;
-  std::string target;
-};
-
-// Formulas and defaults are PyTorch's.
-struct Adam {
-  double learning_rate = 1e-3;
-  double beta1 = 0.9;
-  double beta2 = 0.999;
-  double epsilon = 1e-8;
-  double weight_decay = 0;
-};
-
-struct Sgd {
-  double learning_rate = 1e-3;
-  double momentum = 0;
-  bool nesterov = false;
-  double weight_decay = 0;
-};
-
-// Takes the learning rate to 0 along half a cosine wave, by default over the call's steps.
-struct Cosine {
-  int64_t total_steps = 0;
-};
-
-struct TrainProgress {
-  int64_t steps = 0;
-  int64_t total_steps = 0;
-  int64_t epoch = 0;
-  double loss = 0;
-  bool epoch_end = false;
-};
-
-struct TrainOptions {
-  // A string names a tensor of one element that the graph computes.
-  std::variant<std::string, MeanSquaredError, CrossEntropy> loss;
-  std::variant<Adam, Sgd> optimizer;
-  std::optional<Cosine> schedule;
-  Names trainable;  // By default the weights that Describe marks.
-  int64_t epochs = 1;
-  int64_t batch_size = 0;  // 0 puts all rows in one batch.
-  bool shuffle = true;
-  uint64_t seed = 0;
-  // Runs on the calling thread. Returning false cancels the call.
-  std::function<bool(const TrainProgress&)> progress;
-};
-
-struct TrainResult {
-  int64_t version = 0;
-  int64_t parent_version = 0;
-  int64_t steps = 0;
-  double loss = 0;
-  std::vector<double> epoch_losses;
 };
 
 }  // namespace gradwire::client

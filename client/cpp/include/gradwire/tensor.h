@@ -142,5 +142,6 @@ class Tensor {
 };
 
 using Tensors = std::map<std::string, Tensor>;
+using Names = std::vector<std::string>;
 
 }  // namespace gradwire::client

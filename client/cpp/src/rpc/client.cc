@@ -9,22 +9,16 @@
 namespace gradwire::client {
 namespace {
 
+using internal::Call;
 using internal::Decode;
 using internal::Encode;
 using internal::Endpoint;
 using internal::Message;
+using internal::RequestFor;
 using internal::Stream;
 
 // How long a tape's destructor waits for the server, which otherwise lets the tape expire.
 constexpr std::chrono::seconds kReleasePatience(1);
-
-template <typename Response>
-absl::StatusOr<Response> Call(const Endpoint& endpoint, absl::string_view method,
-                              const Message& request) {
-  Response response;
-  RETURN_IF_ERROR(internal::Call(endpoint, method, request, response));
-  return response;
-}
 
 // One request and its response, on a stream that is started if need be and dropped if it ends.
 template <typename Response>
@@ -60,6 +54,7 @@ Tape& Tape::operator=(Tape other) noexcept {
 
 Tape::~Tape() {
   endpoint_.timeout = kReleasePatience;
+  endpoint_.stop = {};
   Release().IgnoreError();
 }
 
@@ -124,19 +119,26 @@ Client Client::WithTimeout(std::chrono::nanoseconds timeout) const {
   return copy;
 }
 
-absl::StatusOr<GraphInfo> Client::Describe(const std::string& graph, int64_t version) const {
-  v1::DescribeGraphRequest request;
-  request.set_graph(graph);
-  request.set_version(version);
+Client Client::WithStop(std::stop_token stop) const {
+  Client copy = *this;
+  copy.endpoint_.stop = std::move(stop);
+  return copy;
+}
+
+absl::StatusOr<GraphInfo> Client::Describe(const std::string& graph,
+                                           const VersionChoice& version) const {
+  const auto request = RequestFor<v1::DescribeGraphRequest>(graph, version);
   BIND_OR_RETURN(response, Call<v1::Graph>(endpoint_, "DescribeGraph", request));
   return Decode(response);
 }
 
-absl::StatusOr<std::map<std::string, Version>> Client::List() const {
+absl::StatusOr<std::map<std::string, GraphEntry>> Client::List() const {
   BIND_OR_RETURN(response,
                  Call<v1::ListGraphsResponse>(endpoint_, "ListGraphs", v1::ListGraphsRequest()));
-  std::map<std::string, Version> graphs;
-  for (const auto& entry : response.graphs()) graphs.emplace(entry.name(), Decode(entry.latest()));
+  std::map<std::string, GraphEntry> graphs;
+  for (const auto& entry : response.graphs()) {
+    graphs[entry.name()] = {Decode(entry.latest()), entry.served_version()};
+  }
   return graphs;
 }
 
@@ -147,10 +149,8 @@ absl::Status Client::Delete(const std::string& graph) const {
 }
 
 absl::StatusOr<VersionedTensors> Client::Weights(const std::string& graph, const Names& names,
-                                                 int64_t version) const {
-  v1::ReadWeightsRequest request;
-  request.set_graph(graph);
-  request.set_version(version);
+                                                 const VersionChoice& version) const {
+  auto request = RequestFor<v1::ReadWeightsRequest>(graph, version);
   request.mutable_names()->Assign(names.begin(), names.end());
   request.set_encoding(v1::RAW);
   Stream stream(endpoint_, "ReadWeights");
@@ -180,6 +180,45 @@ absl::StatusOr<VersionedTensors> Client::Weights(const std::string& graph, const
 absl::StatusOr<ServerInfo> Client::Info() const {
   BIND_OR_RETURN(response,
                  Call<v1::ServerInfo>(endpoint_, "GetServerInfo", v1::GetServerInfoRequest()));
+  return Decode(response);
+}
+
+absl::StatusOr<std::vector<Version>> Client::ListVersions(const std::string& graph) const {
+  v1::ListVersionsRequest request;
+  request.set_graph(graph);
+  BIND_OR_RETURN(response, Call<v1::ListVersionsResponse>(endpoint_, "ListVersions", request));
+  std::vector<Version> versions;
+  for (const v1::Version& version : response.versions()) versions.push_back(Decode(version));
+  return versions;
+}
+
+absl::Status Client::DeleteVersion(const std::string& graph, int64_t version) const {
+  v1::DeleteVersionRequest request;
+  request.set_graph(graph);
+  request.set_version(version);
+  return Call<google::protobuf::Empty>(endpoint_, "DeleteVersion", request).status();
+}
+
+absl::StatusOr<Version> Client::SetLabel(const std::string& graph, const std::string& label,
+                                         int64_t version) const {
+  v1::SetLabelRequest request;
+  request.set_graph(graph);
+  request.set_label(label);
+  request.set_version(version);
+  BIND_OR_RETURN(response, Call<v1::Version>(endpoint_, "SetLabel", request));
+  return Decode(response);
+}
+
+absl::Status Client::DeleteLabel(const std::string& graph, const std::string& label) const {
+  v1::DeleteLabelRequest request;
+  request.set_graph(graph);
+  request.set_label(label);
+  return Call<google::protobuf::Empty>(endpoint_, "DeleteLabel", request).status();
+}
+
+absl::StatusOr<Version> Client::Rollback(const std::string& graph, const VersionChoice& to) const {
+  const auto request = RequestFor<v1::RollbackRequest>(graph, to);
+  BIND_OR_RETURN(response, Call<v1::Version>(endpoint_, "Rollback", request));
   return Decode(response);
 }
 
@@ -220,9 +259,7 @@ absl::StatusOr<InferredShapes> Client::InferShapes(const std::string& graph,
                                                    const std::map<std::string, Shape>& shapes,
                                                    const Tensors& inputs,
                                                    const EvaluateOptions& options) const {
-  v1::InferShapesRequest request;
-  request.set_graph(graph);
-  request.set_version(options.version);
+  auto request = RequestFor<v1::InferShapesRequest>(graph, options.version);
   request.mutable_outputs()->Assign(options.outputs.begin(), options.outputs.end());
   RETURN_IF_ERROR(Encode(inputs, *request.mutable_inputs()));
   Encode(shapes, *request.mutable_inputs());
@@ -230,43 +267,6 @@ absl::StatusOr<InferredShapes> Client::InferShapes(const std::string& graph,
   InferredShapes result{.version = response.version()};
   for (const v1::TensorSpec& output : response.outputs()) result.outputs.push_back(Decode(output));
   return result;
-}
-
-absl::StatusOr<TrainResult> Client::Train(const std::string& graph, const Tensors& data,
-                                          const TrainOptions& options) const {
-  if (options.progress) return TrainOnChunks(graph, {&data, 1}, options);
-  v1::TrainRequest request;
-  request.set_graph(graph);
-  *request.mutable_config() = Encode(options);
-  RETURN_IF_ERROR(Encode(data, *request.mutable_data()));
-  BIND_OR_RETURN(response, Call<v1::TrainResponse>(endpoint_, "Train", request));
-  return Decode(response);
-}
-
-absl::StatusOr<TrainResult> Client::TrainOnChunks(const std::string& graph,
-                                                  absl::Span<const Tensors> chunks,
-                                                  const TrainOptions& options) const {
-  // Returning early cancels the call, so the server never takes part of the data for the whole.
-  Stream stream(endpoint_, "StreamTrain");
-  v1::StreamTrainRequest request;
-  request.mutable_setup()->set_graph(graph);
-  *request.mutable_setup()->mutable_config() = Encode(options);
-  for (size_t next = 0; stream.Write(request) && next < chunks.size(); ++next) {
-    request.Clear();
-    RETURN_IF_ERROR(Encode(chunks[next], *request.mutable_chunk()->mutable_data()));
-  }
-  stream.CloseWrites();
-
-  for (v1::StreamTrainResponse response; stream.Read(response);) {
-    if (response.has_result()) {
-      stream.Finish().IgnoreError();  // The version is published, whatever happens to the call.
-      return Decode(response.result());
-    }
-    if (options.progress && !options.progress(Decode(response.progress()))) {
-      return absl::CancelledError("the progress function cancelled the call");
-    }
-  }
-  return stream.WhyEnded();
 }
 
 }  // namespace gradwire::client

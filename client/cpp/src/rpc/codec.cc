@@ -7,36 +7,13 @@ namespace {
 
 static_assert(static_cast<int>(GradientKind::kDerivative) == v1::GradientRequest::MIXED);
 static_assert(static_cast<int>(Mode::kReverse) == v1::GradientRequest::REVERSE);
-
-void Describe(const std::string& tensor, v1::Loss& proto) { proto.set_tensor(tensor); }
-
-void Describe(const MeanSquaredError& loss, v1::Loss& proto) {
-  proto.mutable_mean_squared_error()->set_prediction(loss.prediction);
-  proto.mutable_mean_squared_error()->set_target(loss.target);
-}
-
-void Describe(const CrossEntropy& loss, v1::Loss& proto) {
-  proto.mutable_cross_entropy()->set_logits(loss.logits);
-  proto.mutable_cross_entropy()->set_target(loss.target);
-}
-
-void Describe(const Adam& adam, v1::Optimizer& proto) {
-  proto.mutable_adam()->set_beta1(adam.beta1);
-  proto.mutable_adam()->set_beta2(adam.beta2);
-  proto.mutable_adam()->set_epsilon(adam.epsilon);
-}
-
-void Describe(const Sgd& sgd, v1::Optimizer& proto) {
-  proto.mutable_sgd()->set_momentum(sgd.momentum);
-  proto.mutable_sgd()->set_nesterov(sgd.nesterov);
-}
+static_assert(static_cast<int>(Origin::kRollback) == v1::Version::ROLLBACK);
 
 template <typename Request>
-absl::StatusOr<Request> StartRequest(const std::string& graph, int64_t version,
-                                     const Tensors& inputs) {
-  Request request;
-  request.set_graph(graph);
-  request.set_version(version);
+absl::StatusOr<Request> StartRequest(const std::string& graph, const Tensors& inputs,
+                                     const auto& options) {
+  auto request = RequestFor<Request>(graph, options.version);
+  request.set_training(options.training);
   request.set_encoding(v1::RAW);
   RETURN_IF_ERROR(Encode(inputs, *request.mutable_inputs()));
   return request;
@@ -53,6 +30,16 @@ absl::StatusOr<Tensors> DecodeAll(const TensorProtos& protos) {
     tensors.emplace(proto.name(), std::move(tensor));
   }
   return tensors;
+}
+
+std::optional<double> IfSet(bool set, double number) {
+  return set ? std::optional(number) : std::nullopt;
+}
+
+History DecodeHistory(const v1::History& history) {
+  return {.losses = {std::from_range, history.losses()},
+          .validation_losses = {std::from_range, history.validation_losses()},
+          .validation_accuracies = {std::from_range, history.validation_accuracies()}};
 }
 
 }  // namespace
@@ -84,14 +71,14 @@ void Encode(const std::map<std::string, Shape>& shapes, TensorProtos& protos) {
 
 absl::StatusOr<v1::EvaluateRequest> Encode(const std::string& graph, const Tensors& inputs,
                                            const EvaluateOptions& options) {
-  BIND_OR_RETURN(request, StartRequest<v1::EvaluateRequest>(graph, options.version, inputs));
+  BIND_OR_RETURN(request, StartRequest<v1::EvaluateRequest>(graph, inputs, options));
   request.mutable_outputs()->Assign(options.outputs.begin(), options.outputs.end());
   return std::move(request);
 }
 
 absl::StatusOr<v1::GradientRequest> Encode(const std::string& graph, const Tensors& inputs,
                                            const GradientOptions& options) {
-  BIND_OR_RETURN(request, StartRequest<v1::GradientRequest>(graph, options.version, inputs));
+  BIND_OR_RETURN(request, StartRequest<v1::GradientRequest>(graph, inputs, options));
   request.set_kind(static_cast<v1::GradientRequest::Kind>(options.kind));
   request.set_mode(static_cast<v1::GradientRequest::Mode>(options.mode));
   request.set_of(options.of);
@@ -101,27 +88,6 @@ absl::StatusOr<v1::GradientRequest> Encode(const std::string& graph, const Tenso
     RETURN_IF_ERROR(Encode("cotangent", *options.cotangent, *request.mutable_cotangent()));
   }
   return std::move(request);
-}
-
-v1::TrainConfig Encode(const TrainOptions& options) {
-  v1::TrainConfig config;
-  std::visit([&](const auto& loss) { Describe(loss, *config.mutable_loss()); }, options.loss);
-  std::visit(
-      [&](const auto& optimizer) {
-        config.mutable_optimizer()->set_learning_rate(optimizer.learning_rate);
-        config.mutable_optimizer()->set_weight_decay(optimizer.weight_decay);
-        Describe(optimizer, *config.mutable_optimizer());
-      },
-      options.optimizer);
-  if (options.schedule) {
-    config.mutable_schedule()->mutable_cosine()->set_total_steps(options.schedule->total_steps);
-  }
-  config.mutable_trainable()->Assign(options.trainable.begin(), options.trainable.end());
-  config.set_epochs(options.epochs);
-  config.set_batch_size(options.batch_size);
-  config.set_shuffle(options.shuffle);
-  config.set_seed(options.seed);
-  return config;
 }
 
 absl::StatusOr<VersionedTensors> Decode(const v1::EvaluateResponse& response) {
@@ -172,13 +138,25 @@ Version Decode(const v1::Version& version) {
                            std::chrono::microseconds(version.create_time().nanos() / 1000);
   return {.number = version.number(),
           .create_time = std::chrono::system_clock::time_point(since_epoch),
+          .origin = static_cast<Origin>(version.origin()),
           .parent_version = version.parent_version(),
           .steps = version.steps(),
-          .loss = version.has_loss() ? std::optional(version.loss()) : std::nullopt};
+          .loss = IfSet(version.has_loss(), version.loss()),
+          .validation_loss = IfSet(version.has_validation_loss(), version.validation_loss()),
+          .validation_accuracy =
+              IfSet(version.has_validation_accuracy(), version.validation_accuracy()),
+          .labels = {version.labels().begin(), version.labels().end()}};
 }
 
 GraphInfo Decode(const v1::Graph& graph) {
-  GraphInfo info{.name = graph.name(), .version = graph.version()};
+  GraphInfo info{.name = graph.name(),
+                 .version = graph.version(),
+                 .history = DecodeHistory(graph.history()),
+                 .batch_normalizations = graph.batch_normalizations(),
+                 .dropouts = graph.dropouts()};
+  for (const v1::Tie& tie : graph.possible_ties()) {
+    info.possible_ties.push_back({tie.leader(), tie.follower()});
+  }
   for (const v1::TensorSpec& input : graph.inputs()) info.inputs.push_back(Decode(input));
   for (const v1::TensorSpec& output : graph.outputs()) info.outputs.push_back(Decode(output));
   for (const v1::Version& version : graph.versions()) info.versions.push_back(Decode(version));
@@ -211,15 +189,23 @@ TrainProgress Decode(const v1::TrainProgress& progress) {
           .total_steps = progress.total_steps(),
           .epoch = progress.epoch(),
           .loss = progress.loss(),
-          .epoch_end = progress.epoch_end()};
+          .step_loss = progress.step_loss(),
+          .epoch_end = progress.epoch_end(),
+          .validation_loss = IfSet(progress.has_validation_loss(), progress.validation_loss()),
+          .validation_accuracy =
+              IfSet(progress.has_validation_accuracy(), progress.validation_accuracy())};
 }
 
 TrainResult Decode(const v1::TrainResponse& response) {
-  return {.version = response.version(),
-          .parent_version = response.parent_version(),
-          .steps = response.steps(),
-          .loss = response.loss(),
-          .epoch_losses = {response.epoch_losses().begin(), response.epoch_losses().end()}};
+  return {
+      .version = response.version(),
+      .parent_version = response.parent_version(),
+      .steps = response.steps(),
+      .loss = response.loss(),
+      .history = DecodeHistory(response.history()),
+      .best_epoch = response.has_best_epoch() ? std::optional(response.best_epoch()) : std::nullopt,
+      .repeated = response.repeated(),
+      .resumed_steps = response.resumed_steps()};
 }
 
 }  // namespace gradwire::client::internal

@@ -12,6 +12,15 @@ namespace gradwire::client::internal {
 
 using TensorProtos = google::protobuf::RepeatedPtrField<v1::Tensor>;
 
+template <typename Request>
+Request RequestFor(const std::string& graph, const VersionChoice& version) {
+  Request request;
+  request.set_graph(graph);
+  request.set_version(version.number);
+  request.set_label(version.label);
+  return request;
+}
+
 absl::Status Encode(const std::string& name, const Tensor& tensor, v1::Tensor& proto);
 absl::Status Encode(const Tensors& tensors, TensorProtos& protos);
 // As tensors without elements.
@@ -20,7 +29,6 @@ absl::StatusOr<v1::EvaluateRequest> Encode(const std::string& graph, const Tenso
                                            const EvaluateOptions& options);
 absl::StatusOr<v1::GradientRequest> Encode(const std::string& graph, const Tensors& inputs,
                                            const GradientOptions& options);
-v1::TrainConfig Encode(const TrainOptions& options);
 
 // The response of a stream may hold an error instead, which these give as their status.
 absl::StatusOr<VersionedTensors> Decode(const v1::EvaluateResponse& response);

@@ -164,7 +164,8 @@ absl::StatusOr<Exported> Download(const Endpoint& endpoint, const std::string& g
                                   v1::ExportGraphRequest request) {
   const fs::path data_path = fs::path(path) += ".data";
   request.set_graph(graph);
-  request.set_version(options.version);
+  request.set_version(options.version.number);
+  request.set_label(options.version.label);
   request.set_external_data(options.external_data);
   request.set_data_location(data_path.filename().string());
   Stream stream(endpoint, "ExportGraph");

@@ -6,7 +6,10 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <chrono>
+#include <condition_variable>
+#include <functional>
 #include <limits>
+#include <mutex>
 #include <utility>
 
 #include "client/cpp/src/status.h"
@@ -78,6 +81,7 @@ absl::Status Call(const Endpoint& endpoint, absl::string_view method, const Mess
   grpc::CompletionQueue queue;
   grpc::ClientContext context;
   context.set_deadline(DeadlineOf(endpoint));
+  const std::stop_callback on_stop(endpoint.stop, [&] { context.TryCancel(); });
   const auto call = endpoint.channel->stub().PrepareUnaryCall(&context, path, request, &queue);
   call->StartCall();
   grpc::Status status;
@@ -88,22 +92,47 @@ absl::Status Call(const Endpoint& endpoint, absl::string_view method, const Mess
   return endpoint.channel->Translate(status);
 }
 
-// One operation is in flight at a time, so its tag says nothing.
 struct Stream::State {
-  void Abandon(const absl::Status& why) {
-    abandoned.Update(why);
-    context.TryCancel();
+  // An operation's tag, which gets whether it succeeded.
+  using Outcome = std::optional<bool>;
+
+  // Starts an operation with the tag that it is given, and waits for it. Of two threads that wait,
+  // one polls the queue for both.
+  bool Run(const auto& start) {
+    Outcome outcome;
+    start(&outcome);
+    std::unique_lock lock(mutex);
+    while (!outcome) {
+      if (std::exchange(polling, true)) {
+        polled.wait(lock);
+        continue;
+      }
+      lock.unlock();
+      const auto [tag, ok] = Poll();
+      lock.lock();
+      *tag = ok;
+      polling = false;
+      polled.notify_all();
+    }
+    return *outcome && abandoned.ok();
   }
 
-  // Waits for the operation, and gives whether it succeeded.
-  bool Wait() {
+  std::pair<Outcome*, bool> Poll() {
     void* tag = nullptr;
     bool ok = false;
     if (queue.AsyncNext(&tag, &ok, deadline) == grpc::CompletionQueue::TIMEOUT) {
       Abandon(absl::DeadlineExceededError("Deadline Exceeded"));
       queue.Next(&tag, &ok);
     }
-    return ok && abandoned.ok();
+    return {static_cast<Outcome*>(tag), ok};
+  }
+
+  void Abandon(const absl::Status& why) {
+    {
+      const std::scoped_lock lock(mutex);
+      abandoned.Update(why);
+    }
+    context.TryCancel();
   }
 
   Endpoint endpoint;
@@ -115,7 +144,13 @@ struct Stream::State {
   bool writable = false;
   bool readable = false;
   bool finished = false;
+
+  std::mutex mutex;
+  std::condition_variable polled;
+  bool polling = false;
   absl::Status abandoned;  // Why this side cancelled the call, if it did.
+
+  std::optional<std::stop_callback<std::function<void()>>> on_stop;
 };
 
 Stream::Stream(const Endpoint& endpoint, absl::string_view method)
@@ -125,8 +160,9 @@ Stream::Stream(const Endpoint& endpoint, absl::string_view method)
   RestartTimeout();
   state_->call =
       endpoint.channel->stub().PrepareCall(&state_->context, state_->path, &state_->queue);
-  state_->call->StartCall(this);
-  state_->writable = state_->readable = state_->Wait();
+  state_->on_stop.emplace(endpoint.stop, [this] { Abandon(absl::CancelledError("CANCELLED")); });
+  state_->writable = state_->readable =
+      state_->Run([&](void* tag) { state_->call->StartCall(tag); });
 }
 
 Stream::~Stream() {
@@ -140,23 +176,22 @@ void Stream::RestartTimeout() { state_->deadline = DeadlineOf(state_->endpoint);
 bool Stream::Write(const Message& request) {
   if (!state_->writable) return false;
   if (const absl::Status fits = CheckSize(request); !fits.ok()) {
-    state_->Abandon(fits);
+    Abandon(fits);
     return state_->writable = false;
   }
-  state_->call->Write(request, this);
-  return state_->writable = state_->Wait();
+  return state_->writable = state_->Run([&](void* tag) { state_->call->Write(request, tag); });
 }
 
 void Stream::CloseWrites() {
   if (!std::exchange(state_->writable, false)) return;
-  state_->call->WritesDone(this);
-  state_->Wait();
+  state_->Run([&](void* tag) { state_->call->WritesDone(tag); });
 }
+
+void Stream::Abandon(const absl::Status& why) { state_->Abandon(why); }
 
 bool Stream::Read(Message& response) {
   if (!state_->readable) return false;
-  state_->call->Read(&response, this);
-  return state_->readable = state_->Wait();
+  return state_->readable = state_->Run([&](void* tag) { state_->call->Read(&response, tag); });
 }
 
 absl::Status Stream::Finish() {
@@ -164,8 +199,8 @@ absl::Status Stream::Finish() {
   for (google::protobuf::Empty unread; Read(unread);) {
   }
   grpc::Status status;
-  state_->call->Finish(&status, this);
-  state_->Wait();
+  state_->Run([&](void* tag) { state_->call->Finish(&status, tag); });
+  state_->on_stop.reset();
   state_->finished = true;
   return state_->abandoned.ok() ? state_->endpoint.channel->Translate(status) : state_->abandoned;
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "client/cpp/src/status.h"
 #include "gradwire/client.h"
 
 namespace google::protobuf {
@@ -21,7 +22,16 @@ std::shared_ptr<Channel> Connect(const std::string& address);
 absl::Status Call(const Endpoint& endpoint, absl::string_view method, const Message& request,
                   Message& response);
 
+template <typename Response>
+absl::StatusOr<Response> Call(const Endpoint& endpoint, absl::string_view method,
+                              const Message& request) {
+  Response response;
+  RETURN_IF_ERROR(Call(endpoint, method, request, response));
+  return response;
+}
+
 // A call with a stream either way or both. Destroying it cancels the call if that is still going.
+// One thread may write while another reads.
 class Stream {
  public:
   // The endpoint's timeout starts now. The server notices it as a cancellation.
@@ -36,6 +46,9 @@ class Stream {
   bool Read(Message& response);
 
   void CloseWrites();
+
+  // Cancels the call, from any thread, and makes `why` its status.
+  void Abandon(const absl::Status& why);
 
   // Drops any responses that are left, and waits for the call's status. Call it at most once.
   absl::Status Finish();
