@@ -1,0 +1,90 @@
+// eval and grad. Each calls the version that it described, so that the types are that version's.
+
+#include <functional>
+
+#include "absl/strings/str_join.h"
+#include "client/cli/commands.h"
+#include "client/cli/graph_slots.h"
+#include "client/cli/text.h"
+
+namespace gradwire::cli {
+namespace {
+
+DataSet InputsOf(const client::GraphInfo& graph, const Arguments& arguments) {
+  return {arguments.data, InputSlots(graph), std::bind_front(SlotOf, std::cref(graph)),
+          arguments.data_options};
+}
+
+// Tangents or a cotangent. A file without a name before it is searched for `names`.
+client::Tensors Directions(const client::GraphInfo& graph, const client::Names& sources,
+                           const client::Names& names, const Arguments& arguments) {
+  const auto make_slot = [&](const std::string& name) {
+    Slot slot = SlotOf(graph, name);
+    slot.stackable = true;
+    return slot;
+  };
+  Slots slots;
+  for (const std::string& name : names) slots.push_back(make_slot(name));
+  return DataSet(sources, slots, make_slot, {.csv = arguments.data_options.csv}).ReadAll();
+}
+
+client::Names FloatInputs(const client::GraphInfo& graph) {
+  client::Names names;
+  for (const client::TensorSpec& input : graph.inputs) {
+    if (client::IsFloat(input.dtype)) names.push_back(input.name);
+  }
+  return names;
+}
+
+Report Deliver(const Report& report, const Arguments& arguments) {
+  if (arguments.output_path.empty()) return report;
+  SaveReport(report, arguments.output_path);
+  return {.facts = report.facts};
+}
+
+}  // namespace
+
+Report Eval(const client::Client& server, const Arguments& arguments) {
+  const client::GraphInfo graph = OrThrow(server.Describe(arguments.graph, arguments.version));
+  DataSet inputs = InputsOf(graph, arguments);
+  const client::VersionedTensors outputs = inputs.Explained(server.Evaluate(
+      graph.name, inputs.ReadAll(),
+      {.outputs = arguments.outputs, .version = graph.version, .training = arguments.training}));
+  return Deliver(
+      {.facts = {{"version", outputs.version}}, .tensors = {std::from_range, outputs.tensors}},
+      arguments);
+}
+
+Report Grad(const client::Client& server, const Arguments& arguments) {
+  using enum client::GradientKind;
+  const client::GraphInfo graph = OrThrow(server.Describe(arguments.graph, arguments.version));
+  client::GradientOptions options = arguments.gradient;
+  options.version = graph.version;
+  options.training = arguments.training;
+  options.of = ChosenOutput(graph, options.of, "--of");
+  if (options.wrt.empty() && options.kind == kDerivative)
+    throw BadUsage("--kind mixed needs --wrt");
+  if (options.wrt.empty() && options.kind != kJvp && options.kind != kHvp)
+    options.wrt = FloatInputs(graph);
+  options.tangents = Directions(graph, arguments.tangents, FloatInputs(graph), arguments);
+  if (!arguments.cotangent.empty()) {
+    options.cotangent =
+        Directions(graph, {arguments.cotangent}, {options.of}, arguments).begin()->second;
+  }
+  DataSet inputs = InputsOf(graph, arguments);
+  const client::GradientResult result =
+      inputs.Explained(server.Gradient(graph.name, inputs.ReadAll(), options));
+
+  Report report{.facts = {{"version", result.version}}};
+  if (ExtensionOf(arguments.output_path) != ".npy")
+    report.tensors.emplace_back(options.of, result.value);
+  for (const auto& [name, tensor] : result.gradients)
+    report.tensors.emplace_back(name + "_grad", tensor);
+  if (options.kind == kJvp) report.tensors.emplace_back(options.of + "_tangent", result.tensor);
+  if (options.kind == kDerivative) {
+    report.tensors.emplace_back(absl::StrJoin(options.wrt, ",") + "_grad", result.tensor);
+  }
+  return Deliver(report, arguments);
+}
+
+}  // namespace gradwire::cli

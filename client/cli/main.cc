@@ -1,0 +1,66 @@
+// gradwire: the command-line client.
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <stop_token>
+#include <thread>
+
+#include "client/cli/arguments.h"
+#include "client/cli/failure.h"
+#include "client/cli/text.h"
+
+namespace gradwire::cli {
+namespace {
+
+// Makes Ctrl-C and SIGTERM cancel the call under way. It must come before any other thread starts.
+std::stop_token StopOnInterrupt() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::stop_source stop;
+  std::thread([signals, stop] mutable {
+    int signal = 0;
+    sigwait(&signals, &signal);
+    stop.request_stop();
+    // A command that is reading or writing a file would not notice.
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    std::_Exit(std::to_underlying(ExitCode::kInterrupted));
+  }).detach();
+  return stop.get_token();
+}
+
+int Complain(ExitCode code, const char* message) {
+  std::cerr << "gradwire: " << Printable(message) << '\n';
+  return std::to_underlying(code);
+}
+
+int Run(const Arguments& arguments) {
+  const std::stop_token stop = StopOnInterrupt();
+  client::Client server = client::Client(arguments.server).WithStop(stop);
+  if (arguments.timeout_seconds) {
+    server = server.WithTimeout(std::chrono::ceil<std::chrono::nanoseconds>(
+        std::chrono::duration<double>(*arguments.timeout_seconds)));
+  }
+  try {
+    const Report report = arguments.command(server, arguments);
+    std::cout << (arguments.json ? ReportJson(report) : ReportText(report)) << std::flush;
+    return std::cout ? 0 : Complain(ExitCode::kFailed, "cannot write to standard output");
+  } catch (const Failure& failure) {
+    if (stop.stop_requested()) return Complain(ExitCode::kInterrupted, "interrupted");
+    return Complain(failure.code, failure.what());
+  }
+}
+
+}  // namespace
+}  // namespace gradwire::cli
+
+int main(int argc, char** argv) try {
+  const auto parsed = gradwire::cli::ParseArguments(argc, argv);
+  if (const int* code = std::get_if<int>(&parsed)) return *code;
+  return gradwire::cli::Run(std::get<gradwire::cli::Arguments>(parsed));
+} catch (const std::exception& error) {
+  return gradwire::cli::Complain(gradwire::cli::ExitCode::kFailed, error.what());
+}

@@ -1,0 +1,18 @@
+// Turns the options of `train` into the client's.
+#pragma once
+
+#include <optional>
+
+#include "client/cli/arguments.h"
+
+namespace gradwire::cli {
+
+struct TrainPlan {
+  client::TrainOptions options;
+  std::optional<Slot> target;  // Unset for the graph's own loss.
+};
+
+// Refuses an option that the chosen loss, optimiser and schedule would ignore.
+TrainPlan PlanTraining(const TrainArguments& arguments, const client::GraphInfo& graph);
+
+}  // namespace gradwire::cli
