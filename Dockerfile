@@ -26,6 +26,9 @@ RUN --mount=from=build,source=/src/deploy,target=/deploy \
 COPY --from=build /opt/toolchain/lib/libstdc++.so.6 /opt/toolchain/lib/libgcc_s.so.1 /usr/local/lib/
 RUN ldconfig
 COPY --from=build /src/build/bin/gradwire-server /usr/local/bin/
+RUN install --directory --owner 10001 --group 10001 --mode 700 /data/gradwire
+ENV XDG_DATA_HOME=/data
+VOLUME /data
 USER 10001:10001
 EXPOSE 8500 8501
 ENTRYPOINT ["gradwire-server"]

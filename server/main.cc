@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <exception>
+#include <future>
 #include <iostream>
 
 #include "engine/tensor/status.h"
@@ -14,6 +15,7 @@
 #include "server/rpc/methods.h"
 #include "server/rpc/rpc_server.h"
 #include "server/rpc/text.h"
+#include "server/scheduling/background.h"
 
 namespace gradwire::server {
 namespace {
@@ -32,6 +34,20 @@ std::string WithPort(const std::string& address, int port) {
   return absl::StrCat(address.substr(0, address.rfind(':')), ":", port);
 }
 
+// Training has threads of its own, which give way to those that serve.
+absl::StatusOr<std::unique_ptr<Engine>> BackgroundEngine(const EngineOptions& options) {
+  return std::async(std::launch::async,
+                    [&] {
+                      MoveThisThreadToBackground();
+                      return Engine::Create(options);
+                    })
+      .get();
+}
+
+PlanCacheStats operator+(const PlanCacheStats& a, const PlanCacheStats& b) {
+  return {a.hits + b.hits, a.misses + b.misses, a.entries + b.entries, a.bytes + b.bytes};
+}
+
 absl::Status Serve(const Flags& flags) {
   const sigset_t stop_signals = BlockStopSignals();
   std::signal(SIGPIPE, SIG_IGN);  // Whoever reads the log may go away.
@@ -39,11 +55,17 @@ absl::Status Serve(const Flags& flags) {
               SIG_IGN);  // A limit on the size of files fails a write, as a full disk does.
 
   GW_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(flags.engine));
+  GW_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> training_engine,
+                      BackgroundEngine(flags.engine));
   const EngineInfo info = engine->info();
-  Metrics metrics(MethodNames(), [&] { return engine->plan_cache_stats(); });
+  Metrics metrics(MethodNames(),
+                  [&] { return engine->plan_cache_stats() + training_engine->plan_cache_stats(); });
   const absl::StatusOr<std::unique_ptr<Store>> store = Store::Open(flags.data_dir);
   GW_RETURN_IF_ERROR(Within(store.status(), "--data-dir ", flags.data_dir));
-  const auto forget = [&](const Graph& graph) { engine->Forget(graph); };
+  const auto forget = [&](const Graph& graph) {
+    engine->Forget(graph);
+    training_engine->Forget(graph);
+  };
   Registry registry({**store, flags.limits.max_trained_versions, forget}, metrics);
   GW_RETURN_IF_ERROR(Within(registry.Load(), "--data-dir ", flags.data_dir));
   GraphFolder folder(flags.graph_dir, registry, flags.limits.max_model_bytes);
@@ -54,7 +76,8 @@ absl::Status Serve(const Flags& flags) {
   // More workers than cores, so that a few long calls do not hold up all the rest.
   Scheduler scheduler(2 * info.threads + 2, flags.limits.max_calls);
   const Backend backend{
-      flags.limits, flags.engine.device, *engine, *engine, metrics, registry, tapes, scheduler};
+      flags.limits, flags.engine.device, *engine, *training_engine, metrics, registry, tapes,
+      scheduler};
 
   GW_ASSIGN_OR_RETURN(const MetricsEndpoint endpoint,
                       MetricsEndpoint::Start(flags.metrics_listen, metrics));

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "server/scheduling/background.h"
+
 namespace gradwire::server {
 
 Scheduler::Scheduler(int compute_threads, int64_t max_calls)
@@ -11,6 +13,12 @@ Scheduler::Scheduler(int compute_threads, int64_t max_calls)
               {max_calls, max_calls}}} {}
 
 absl::Status Scheduler::Submit(Lane lane, WorkerPool::Job job) {
+  if (lane == Lane::kTrain) {
+    job.work = [work = std::move(job.work)] {
+      MoveThisThreadToBackground();
+      work();
+    };
+  }
   return pools_[static_cast<size_t>(lane)].Submit(std::move(job));
 }
 

@@ -79,6 +79,7 @@ constexpr const char* kSettings = R"sql(
   PRAGMA synchronous = FULL;
   PRAGMA foreign_keys = ON;
   PRAGMA secure_delete = OFF;
+  PRAGMA temp_store = MEMORY;
   PRAGMA journal_size_limit = 134217728;
 )sql";
 
@@ -154,8 +155,9 @@ absl::Status Store::Connect() {
       writer_->Run("PRAGMA user_version") != 0) {
     return writer_->Transact(Connection::Access::kRead, CheckFormat);
   }
+  // Larger pages are quicker for large versions, and slower for small ones.
   writer_->RunScript(
-      "PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
+      "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
   return Write([](Connection& database) {
     database.RunScript(kSchema);
     database.RunScript(absl::StrCat("PRAGMA application_id = ", kApplicationId,

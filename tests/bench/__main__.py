@@ -10,6 +10,7 @@ from pathlib import Path
 
 from . import report
 from .accuracy import disagreement, swish_ulps
+from .durable_section import measure_durable
 from .rows import TARGETS, draw_rows
 from .sides import engine
 from .timing import Settings, Timing, measure, measure_alone
@@ -90,6 +91,9 @@ def main() -> None:
         report.print_through_client(outcomes)
         print("\n## The wire: MLP 32-64-64-10, batch 1, from a C++ client", flush=True)
         report.print_wire(measure_wire(settings))
+        print("\n## Training while serving: the same MLP", flush=True)
+        durable = measure_durable(settings)
+        report.print_durable(durable.rates, durable.latencies)
     if disagreements:
         sys.exit("\nRESULTS DIFFER\n" + "\n".join(disagreements))
 

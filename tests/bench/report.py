@@ -125,3 +125,17 @@ def print_wire(calls: dict[str, dict[str, float]]) -> None:
     print(
         "Targets: p50 within 1.15x of the empty server's, and at least 75% of its calls a second."
     )
+
+
+def print_durable(rates: dict[str, float], latencies: dict[str, dict[str, float]]) -> None:
+    _print_table(
+        [["Durable Adam steps of 32 rows, from Python", "A second"]]
+        + [[name, f"{rate:,.0f}"] for name, rate in rates.items()]
+    )
+    lines = [["Evaluate, beside", "p50", "p99", "p99 over idle"]]
+    for name, call in latencies.items():
+        over_idle = call["p99_us"] / latencies["Nothing"]["p99_us"]
+        times = [duration(call[key] / 1e6) for key in ("p50_us", "p99_us")]
+        lines.append([name, *times, f"{over_idle:.2f}x"])
+    _print_table(lines)
+    print("Target: a p99 within 3x of the idle server's.")

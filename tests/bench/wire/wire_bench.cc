@@ -4,13 +4,18 @@
 //
 // prints {"empty": {"p50_us": ..., "calls_per_second": ...}, "evaluate": {...}, "gradient": {...}}.
 // The last two also have "stream_p50_us", for the same request over an open stream.
+//
+// With --paced_seconds it makes one Evaluate call a millisecond instead, as a service's users
+// would, and prints {"p50_us": ..., "p99_us": ...}.
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <exception>
 #include <iostream>
 #include <optional>
 #include <print>
 #include <stdexcept>
+#include <thread>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
@@ -22,6 +27,7 @@
 ABSL_FLAG(std::string, server, "127.0.0.1:8500", "HOST:PORT of a running gradwire-server");
 ABSL_FLAG(std::string, graph, "mlp", "A graph on it with one float32 input and one output");
 ABSL_FLAG(int, rounds, 15, "Rounds, in each of which every measurement has a turn");
+ABSL_FLAG(double, paced_seconds, 0, "Time only Evaluate, once a millisecond, for so long");
 ABSL_FLAG(bool, serve_nothing, false, "Be the empty server; the benchmark passes this to itself");
 // NOLINTEND
 
@@ -47,10 +53,12 @@ v1::Tensor Example(const v1::TensorSpec& spec) {
   return tensor;
 }
 
-double Median(std::vector<double> values) {
+double Percentile(std::vector<double> values, size_t percent) {
   std::ranges::sort(values);
-  return values[values.size() / 2];
+  return values[values.size() * percent / 100];
 }
+
+double Median(std::vector<double> values) { return Percentile(std::move(values), 50); }
 
 void Append(const std::vector<double>& more, std::vector<double>& values) {
   values.append_range(more);
@@ -65,9 +73,7 @@ struct Side {
   std::vector<double> rates;
 };
 
-void Run(const std::string& address, const std::string& name, int rounds) {
-  if (rounds < 1) throw std::runtime_error("--rounds must be at least 1");
-  const EmptyServer empty;
+v1::Graph Describe(const std::string& address, const std::string& name) {
   v1::DescribeGraphRequest describe;
   describe.set_graph(name);
   v1::Graph graph;
@@ -75,10 +81,35 @@ void Run(const std::string& address, const std::string& name, int rounds) {
   if (graph.inputs_size() != 1 || graph.outputs_size() != 1) {
     throw std::runtime_error("the graph must have one input and one output");
   }
+  return graph;
+}
 
+v1::EvaluateRequest EvaluateRequestFor(const v1::Graph& graph) {
   v1::EvaluateRequest evaluate;
-  evaluate.set_graph(name);
+  evaluate.set_graph(graph.name());
   *evaluate.add_inputs() = Example(graph.inputs(0));
+  return evaluate;
+}
+
+void RunPaced(const std::string& address, const std::string& name, double seconds) {
+  using Clock = std::chrono::steady_clock;
+  LoadClient client(address, "Evaluate", EvaluateRequestFor(Describe(address, name)));
+  client.Latencies(kCallsAlone);
+  std::vector<double> latencies;
+  const auto end = Clock::now() + std::chrono::duration<double>(seconds);
+  do {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    Append(client.Latencies(1), latencies);
+  } while (Clock::now() < end);
+  std::println(R"({{"p50_us": {:.1f}, "p99_us": {:.1f}}})", Median(latencies),
+               Percentile(latencies, 99));
+}
+
+void Run(const std::string& address, const std::string& name, int rounds) {
+  if (rounds < 1) throw std::runtime_error("--rounds must be at least 1");
+  const EmptyServer empty;
+  const v1::Graph graph = Describe(address, name);
+  const v1::EvaluateRequest evaluate = EvaluateRequestFor(graph);
   v1::GradientRequest gradient;
   gradient.set_graph(name);
   *gradient.mutable_inputs() = evaluate.inputs();
@@ -119,8 +150,13 @@ int main(int argc, char** argv) {
   absl::ParseCommandLine(argc, argv);
   if (absl::GetFlag(FLAGS_serve_nothing)) gradwire::bench::ServeNothing();
   try {
-    gradwire::bench::Run(absl::GetFlag(FLAGS_server), absl::GetFlag(FLAGS_graph),
-                         absl::GetFlag(FLAGS_rounds));
+    const std::string server = absl::GetFlag(FLAGS_server);
+    const std::string graph = absl::GetFlag(FLAGS_graph);
+    if (const double seconds = absl::GetFlag(FLAGS_paced_seconds); seconds > 0) {
+      gradwire::bench::RunPaced(server, graph, seconds);
+    } else {
+      gradwire::bench::Run(server, graph, absl::GetFlag(FLAGS_rounds));
+    }
   } catch (const std::exception& error) {
     std::cerr << "gradwire-wire-bench: " << error.what() << '\n';
     return 1;
