@@ -67,7 +67,9 @@ endif()
 # Gives a target the sources in the current folder and in the folders named. A unity build joins those
 # of each folder, so their private names must differ.
 function(gradwire_sources target)
-  set_property(TARGET ${target} PROPERTY UNITY_BUILD_MODE GROUP)
+  # Clang's analyser looks into the sources that a file includes only if it has this name.
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD_MODE GROUP UNITY_BUILD_FILENAME_PREFIX UnifiedSource)
   foreach(folder IN ITEMS . ${ARGN})
     file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cc)
     target_sources(${target} PRIVATE ${found})

@@ -52,9 +52,9 @@ lint: $(VENV)/lint.stamp $(VENV)/client.stamp
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \
-	  -DCMAKE_UNITY_BUILD=OFF -DCMAKE_CXX_FLAGS=--gcc-install-dir=$(GCC_FOLDER)
+	  -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_FLAGS=--gcc-install-dir=$(GCC_FOLDER)
 	cmake --build build/lint --target gradwire_proto gradwire_headers gradwire_rpc_headers gradwire_test_headers
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $$(nproc) clang-tidy-22 --quiet -p build/lint
+	run-clang-tidy-22 -quiet -p build/lint -source-filter '(?!.*(\.pb|_headers|cmake_pch\.hxx)\.c(c|xx)$$)'
 
 bench: $(PEERS)/client.stamp configure
 	cmake --build $(BUILD) --target gradwire-server gradwire-engine-bench gradwire-wire-bench

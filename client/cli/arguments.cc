@@ -208,6 +208,8 @@ class CommandLine {
     AddVersionChoice(save);
     save.add_flag("--external-data", arguments_.external_data,
                   "Put the model's weights in FILE.data");
+    save.add_flag("--training", arguments_.training,
+                  "Leave BatchNormalization and Dropout in training mode");
 
     AddVersion(AddGraphCommand("delete", Delete, "Delete a graph, or one of its versions",
                                "  gradwire delete iris 3\n  gradwire delete iris"),

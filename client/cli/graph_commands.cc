@@ -125,9 +125,10 @@ Report Export(const client::Client& server, const Arguments& arguments) {
     SaveNpz(path, weights.tensors);
     return {.facts = {{"version", weights.version}, {"files", client::Names{path}}}};
   }
-  const client::Exported exported = OrThrow(
-      server.Export(arguments.graph, path,
-                    {.version = arguments.version, .external_data = arguments.external_data}));
+  const client::Exported exported = OrThrow(server.Export(arguments.graph, path,
+                                                          {.version = arguments.version,
+                                                           .external_data = arguments.external_data,
+                                                           .training = arguments.training}));
   client::Names files = {path};
   if (exported.has_external_data) files.push_back(path + ".data");
   return {.facts = {{"version", exported.version}, {"files", files}}};

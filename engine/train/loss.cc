@@ -148,7 +148,7 @@ absl::Status CheckLoss(const Loss& loss) {
   for (const double weight : loss.weights) {
     GW_RETURN_IF_ERROR(CheckNotNegative("each of the loss's weights", weight));
   }
-  if (!(loss.smoothing >= 0 && loss.smoothing <= 1)) {
+  if (std::isnan(loss.smoothing) || loss.smoothing < 0 || loss.smoothing > 1) {
     return InvalidArgument("smoothing must be from 0 to 1, but is ", loss.smoothing);
   }
   if (loss.delta > 0 && std::isfinite(loss.delta)) return absl::OkStatus();

@@ -155,7 +155,7 @@ absl::Status WorkingCopy::Publish(size_t trained) {
 }
 
 absl::StatusOr<Tensor> WorkingCopy::Release(int32_t position, int32_t weight) {
-  const Tensor tensor = std::exchange(own_[position], {});
+  Tensor tensor = std::exchange(own_[position], {});
   GW_ASSIGN_OR_RETURN(const bool finite, IsFinite(*runtime_, *spec_.graph, tensor));
   if (!finite) {
     const bool is_moment =

@@ -60,7 +60,7 @@ absl::StatusOr<VersionPtr> ServedGraph::Load(int64_t number) {
     GW_ASSIGN_OR_RETURN(Model model, LoadModel(home_.store, found.changes, lineage->upload()));
     return std::make_shared<const Version>(number, std::move(model), std::move(lineage));
   };
-  const absl::StatusOr<VersionPtr> version = read();
+  absl::StatusOr<VersionPtr> version = read();
   const std::scoped_lock lock(mutex_);
   // If it has been dropped meanwhile, that is why it could not be read.
   GW_ASSIGN_OR_RETURN(Entry* const entry, table_.Find({number}));

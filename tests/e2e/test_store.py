@@ -146,9 +146,10 @@ def test_a_stream_goes_on_from_its_checkpoint_only_if_it_is_the_same(serve, clie
 
 def test_shutting_down_leaves_a_checkpoint(serve):
     options = {**ADAM, "epochs": 1_000_000}
-    with serve("--shutdown-grace", "1") as server, pytest.raises(gradwire.Error):
+    with serve("--shutdown-grace", "1") as server:
         server.client.put("m", mlp.network())
-        server.client.train("m", DATA, progress=lambda _: server.process.terminate(), **options)
+        with pytest.raises(gradwire.Error):
+            server.client.train("m", DATA, progress=lambda _: server.process.terminate(), **options)
 
     def first_report(progress):
         raise CutOffError(progress.steps)

@@ -155,6 +155,7 @@ std::vector<double> KeptAges(const std::vector<double>& times) {
   EXPECT_EQ(kept.size(), 16);
   EXPECT_EQ(kept[8], times.size() - 8);
   std::vector<double> ages;
+  ages.reserve(kept.size());
   for (const int64_t i : kept) ages.push_back(times.back() - times[i]);
   return ages;
 }

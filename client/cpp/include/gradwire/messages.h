@@ -138,6 +138,7 @@ struct ExportOptions {
   VersionChoice version;
   // Puts the weights in "<path>.data" even if the model would be under 2 GiB with them.
   bool external_data = false;
+  bool training = false;  // Leaves BatchNormalization and Dropout in training mode.
 };
 
 // A Gradient call with shapes in place of its tensors.

@@ -167,6 +167,7 @@ absl::StatusOr<Exported> Download(const Endpoint& endpoint, const std::string& g
   request.set_version(options.version.number);
   request.set_label(options.version.label);
   request.set_external_data(options.external_data);
+  request.set_training(options.training);
   request.set_data_location(data_path.filename().string());
   Stream stream(endpoint, "ExportGraph");
   stream.Write(request);
