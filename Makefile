@@ -12,12 +12,14 @@
 BUILD = build
 VENV = build/venv
 PEERS = build/peers
+OPENVINO = build/openvino
+WITH_OPENVINO = -DOpenVINO_DIR=$(abspath $(OPENVINO))/openvino/cmake
 INSTALL = deploy/install-packages.sh
 MICROMAMBA = $(shell command -v micromamba)
 GCC_FOLDER = $(abspath $(dir $(shell g++ -print-libgcc-file-name)))
 CONDA_CREATE = micromamba create --quiet --yes --override-channels --channel conda-forge --prefix
 CLIENT_FILES = $(shell git ls-files client/python 'proto/*.proto')
-CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.cc' '*.h'))
+CXX_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.c' '*.cc' '*.h'))
 
 export PIP_ROOT_USER_ACTION = ignore
 export GRADWIRE_SERVER = $(abspath $(BUILD)/bin/gradwire-server)
@@ -35,7 +37,7 @@ demo: configure $(VENV)/client.stamp
 build: configure
 	cmake --build $(BUILD)
 
-test: build $(VENV)/client.stamp $(GRPCURL)
+test: $(OPENVINO).stamp build $(VENV)/client.stamp $(GRPCURL)
 	@$(INSTALL) demo
 	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error
 	$(VENV)/bin/pytest -ra tests/e2e
@@ -45,30 +47,30 @@ sanitize:
 
 # Clang has a folder of its own, as it cannot read the headers that GCC precompiles. It takes GCC's
 # standard library.
-lint: $(VENV)/lint.stamp $(VENV)/client.stamp
+lint: $(OPENVINO).stamp $(VENV)/lint.stamp $(VENV)/client.stamp
 	@$(INSTALL) build test lint
 	@clang-format-22 --dry-run --Werror $(CXX_FILES)
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
 	cmake -S . -B build/lint -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-22 \
-	  -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_FLAGS=--gcc-install-dir=$(GCC_FOLDER)
+	  -DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_FLAGS=--gcc-install-dir=$(GCC_FOLDER) $(WITH_OPENVINO)
 	cmake --build build/lint --target gradwire_proto gradwire_headers gradwire_rpc_headers gradwire_test_headers
-	run-clang-tidy-22 -quiet -p build/lint -source-filter '(?!.*(\.pb|_headers|cmake_pch\.hxx)\.c(c|xx)$$)'
+	run-clang-tidy-22 -quiet -p build/lint -source-filter '(?!.*(\.pb|_headers|build_info|cmake_pch\.hxx)\.c(c|xx)$$)'
 
-bench: $(PEERS)/client.stamp configure
-	cmake --build $(BUILD) --target gradwire-server gradwire-engine-bench gradwire-wire-bench
+bench: $(OPENVINO).stamp $(PEERS)/client.stamp configure
+	cmake --build $(BUILD)
 	$(PEERS)/bin/python -m tests.bench --bin $(BUILD)/bin $(BENCH_FLAGS)
 
-peers: $(PEERS)/client.stamp configure
-	cmake --build $(BUILD) --target gradwire-server
+peers: $(OPENVINO).stamp $(PEERS)/client.stamp configure
+	cmake --build $(BUILD)
 	ORT_DISABLE_TELEMETRY=1 $(PEERS)/bin/pytest tests/peers
 
 # Compiler warnings are errors where CI is set.
 configure:
 	@$(INSTALL) build test
 	cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DGRADWIRE_SANITIZE=$(SANITIZE) \
-	  -DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF)
+	  -DCMAKE_COMPILE_WARNING_AS_ERROR=$(if $(CI),ON,OFF) $(WITH_OPENVINO)
 
 $(VENV)/env.stamp: deploy/python/test.txt
 	@$(INSTALL) python
@@ -80,8 +82,13 @@ $(VENV)/lint.stamp: deploy/python/lint.txt $(VENV)/env.stamp
 	$(VENV)/bin/pip install --quiet --requirement $<
 	@touch $@
 
+# Intel's runtime, for the plugin of that name. Where it has no wheel, that plugin is left out.
+$(OPENVINO).stamp: deploy/python/openvino.txt | $(VENV)/env.stamp
+	rm -rf $(OPENVINO)
+	-$(VENV)/bin/pip install --quiet --no-deps --target $(OPENVINO) --requirement $< && touch $@
+
 # OpenVINO reports on its use whenever it is imported, unless its telemetry package is absent.
-$(PEERS)/env.stamp: deploy/python/peers.txt deploy/python/peers.yml
+$(PEERS)/env.stamp: deploy/python/peers.txt deploy/python/openvino.txt deploy/python/peers.yml
 	$(if $(MICROMAMBA),,$(error This needs micromamba on PATH, to install PyTorch from conda-forge))
 	rm -rf $(PEERS)
 	$(CONDA_CREATE) $(abspath $(PEERS)) --file deploy/python/peers.yml

@@ -104,13 +104,14 @@ def main() -> None:
     parser.add_argument("--server-binary", default="build/bin/gradwire-server")
     parser.add_argument("--output", type=Path, default="build/demo", help="folder for the picture")
     parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--device", default="cpu", help="such as npu-sim, a simulator")
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--min-accuracy", type=float, default=0.88, help="fail below this")
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Stop the server on `kill` too.
 
-    with gradwire.LocalServer(args.server_binary) as server:
+    with gradwire.LocalServer(args.server_binary, "--device", args.device) as server:
         client = server.client
         print(f"Serving at {server.address} with {client.info().simd_target} kernels")
         train(client, *load(args.data, "train"), args.epochs, args.seed)

@@ -69,7 +69,20 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   app.add_option("--checkpoint-seconds", limits.checkpoint_seconds,
                  "Between the checkpoints of a long Train")
       ->check(CLI::Range(0.0, 1e9).description(""));
-  app.add_option("--device", flags.engine.device, "The device to compute on")->type_name("NAME");
+  app.add_option("--device", flags.devices.device,
+                 "For graphs that choose none: cpu, npu-sim (a simulator), openvino or a --plugin")
+      ->type_name("NAME");
+  app.add_flag("--allow-float16", flags.allow_float16,
+               "Let that device compute float32 in float16");
+  app.add_option("--plugin", flags.devices.plugins, "Load a device; may be repeated")
+      ->take_all()
+      ->type_name("NAME[=LIBRARY]");
+  app.add_option("--plugin-option", flags.devices.options, "An option of one; may be repeated")
+      ->take_all()
+      ->type_name("NAME:KEY=VALUE");
+  app.add_option("--device-timeout", flags.devices.timeout_seconds,
+                 "Seconds until a run on a plugin's device counts as hung")
+      ->check(CLI::Range(0.01, 86400.0).description(""));
   app.add_option("--threads", flags.engine.threads, "Threads for one call; 0 for all usable cores")
       ->check(CLI::Range(0, 1024));
   app.add_option("--polling-threads", flags.polling_threads,

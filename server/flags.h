@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "engine/runtime/engine.h"
+#include "server/plugin_flags.h"
 #include "server/rpc/backend.h"
 
 namespace gradwire::server {
@@ -16,6 +17,8 @@ struct Flags {
   std::string graph_dir;
   double graph_dir_seconds = 2;
   EngineOptions engine;
+  PluginFlags devices;
+  bool allow_float16 = false;
   Limits limits;
   int polling_threads = 1;
   int shutdown_grace_seconds = 5;

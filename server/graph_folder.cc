@@ -118,8 +118,8 @@ absl::Status GraphFolder::Load(const std::string& name, const fs::path& model, W
       registry_.Put(name, files.AsUpload(stop), [&] { return files.Finish(); });
   if (!files.locations().empty() || version.ok()) watch.locations = files.locations();
   GW_RETURN_IF_ERROR(version.status());
-  spdlog::info("{}", LogLine(absl::StrCat("graph '", name, "': loaded version ", (*version)->number,
-                                          " from ", model.string())));
+  spdlog::info("{}", LogLine(absl::StrCat("graph '", name, "': version ", (*version)->number,
+                                          " comes from ", model.string())));
   return absl::OkStatus();
 }
 

@@ -4,7 +4,6 @@
 
 #include <csignal>
 #include <exception>
-#include <future>
 #include <iostream>
 
 #include "engine/tensor/status.h"
@@ -15,7 +14,6 @@
 #include "server/rpc/methods.h"
 #include "server/rpc/rpc_server.h"
 #include "server/rpc/text.h"
-#include "server/scheduling/background.h"
 
 namespace gradwire::server {
 namespace {
@@ -34,18 +32,21 @@ std::string WithPort(const std::string& address, int port) {
   return absl::StrCat(address.substr(0, address.rfind(':')), ":", port);
 }
 
-// Training has threads of its own, which give way to those that serve.
-absl::StatusOr<std::unique_ptr<Engine>> BackgroundEngine(const EngineOptions& options) {
-  return std::async(std::launch::async,
-                    [&] {
-                      MoveThisThreadToBackground();
-                      return Engine::Create(options);
-                    })
-      .get();
+absl::StatusOr<std::unique_ptr<Engines>> StartEngines(const Flags& flags) {
+  Engines::Options options{flags.engine};
+  GW_ASSIGN_OR_RETURN(options.plugins, ReadPluginFlags(flags.devices));
+  options.default_choice.set_device(flags.devices.device);
+  options.default_choice.set_allow_float16(flags.allow_float16);
+  return Engines::Create(options);
 }
 
-PlanCacheStats operator+(const PlanCacheStats& a, const PlanCacheStats& b) {
-  return {a.hits + b.hits, a.misses + b.misses, a.entries + b.entries, a.bytes + b.bytes};
+void WarnOfMissingDevices(const Registry& registry, const Engines& engines) {
+  for (const auto& [name, graph] : registry.All()) {
+    const v1::DeviceChoice choice = graph->device();
+    if (choice.device().empty() || engines.Check(choice).ok()) continue;
+    spdlog::warn("graph '{}' runs on {}, as its device {} is not loaded", name,
+                 engines.For({}).choice.device(), LogLine(choice.device()));
+  }
 }
 
 absl::Status Serve(const Flags& flags) {
@@ -54,20 +55,20 @@ absl::Status Serve(const Flags& flags) {
   std::signal(SIGXFSZ,
               SIG_IGN);  // A limit on the size of files fails a write, as a full disk does.
 
-  GW_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, Engine::Create(flags.engine));
-  GW_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> training_engine,
-                      BackgroundEngine(flags.engine));
-  const EngineInfo info = engine->info();
-  Metrics metrics(MethodNames(),
-                  [&] { return engine->plan_cache_stats() + training_engine->plan_cache_stats(); });
+  GW_ASSIGN_OR_RETURN(const std::unique_ptr<Engines> engines, StartEngines(flags));
+  const EngineInfo info = engines->cpu_info();
+  std::vector<const Plugin*> plugins;
+  for (const std::unique_ptr<Plugin>& plugin : engines->plugins()) {
+    spdlog::info("device {}: {}", plugin->name(), LogLine(plugin->traits().description));
+    plugins.push_back(plugin.get());
+  }
+  Metrics metrics(MethodNames(), [&] { return engines->plan_cache_stats(); }, plugins);
   const absl::StatusOr<std::unique_ptr<Store>> store = Store::Open(flags.data_dir);
   GW_RETURN_IF_ERROR(Within(store.status(), "--data-dir ", flags.data_dir));
-  const auto forget = [&](const Graph& graph) {
-    engine->Forget(graph);
-    training_engine->Forget(graph);
-  };
+  const auto forget = [&](const Graph& graph) { engines->Forget(graph); };
   Registry registry({**store, flags.limits.max_trained_versions, forget}, metrics);
   GW_RETURN_IF_ERROR(Within(registry.Load(), "--data-dir ", flags.data_dir));
+  WarnOfMissingDevices(registry, *engines);
   GraphFolder folder(flags.graph_dir, registry, flags.limits.max_model_bytes);
   if (!flags.graph_dir.empty()) {
     GW_RETURN_IF_ERROR(folder.Start(std::chrono::duration<double>(flags.graph_dir_seconds)));
@@ -75,16 +76,14 @@ absl::Status Serve(const Flags& flags) {
   TapeStore tapes(flags.limits.max_tape_bytes, metrics);
   // More workers than cores, so that a few long calls do not hold up all the rest.
   Scheduler scheduler(2 * info.threads + 2, flags.limits.max_calls);
-  const Backend backend{
-      flags.limits, flags.engine.device, *engine, *training_engine, metrics, registry, tapes,
-      scheduler};
+  const Backend backend{flags.limits, *engines, metrics, registry, tapes, scheduler};
 
   GW_ASSIGN_OR_RETURN(const MetricsEndpoint endpoint,
                       MetricsEndpoint::Start(flags.metrics_listen, metrics));
   GW_ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server,
                       RpcServer::Start(flags.listen, flags.polling_threads, backend));
   spdlog::info("gradwire-server {} ({}) on {}, {}, {} threads", kVersion, kCommit,
-               flags.engine.device, info.simd_target, info.threads);
+               flags.devices.device, info.simd_target, info.threads);
   spdlog::info("{} graphs in {}", registry.All().size(), LogLine(flags.data_dir));
   spdlog::info("listening on {}, metrics on {}", WithPort(flags.listen, server->port()),
                WithPort(flags.metrics_listen, endpoint.port()));

@@ -199,6 +199,17 @@ class CommandLine {
     rollback.add_option("--label", arguments_.version.label, "The version with this label")
         ->excludes(earlier);
 
+    CLI::App& device =
+        AddGraphCommand("device", Device, "Choose the device that a graph computes on",
+                        "  gradwire device iris npu-sim\n  gradwire device iris");
+    CLI::Option* chosen =
+        device.add_option("DEVICE", arguments_.device.device, "By default the server's")
+            ->type_name("");
+    device
+        .add_flag("--allow-float16", arguments_.device.allow_float16,
+                  "Let it compute float32 in float16")
+        ->needs(chosen);
+
     CLI::App& save = AddGraphCommand(
         "export", Export, "Save a version as ONNX, or its weights as .npz",
         "  gradwire export iris trained.onnx\n  gradwire export iris weights.npz --version 3");

@@ -51,6 +51,7 @@ struct Arguments {
   bool remove = false;
   std::string model_path;
   bool external_data = false;
+  client::DeviceChoice device;
 
   client::Names data;
   DataOptions data_options;

@@ -13,6 +13,7 @@ Report List(const client::Client& server, const Arguments& arguments);
 Report Describe(const client::Client& server, const Arguments& arguments);
 Report Versions(const client::Client& server, const Arguments& arguments);
 Report Label(const client::Client& server, const Arguments& arguments);
+Report Device(const client::Client& server, const Arguments& arguments);
 Report Rollback(const client::Client& server, const Arguments& arguments);
 Report Export(const client::Client& server, const Arguments& arguments);
 Report Delete(const client::Client& server, const Arguments& arguments);

@@ -75,6 +75,12 @@ Report Describe(const client::Client& server, const Arguments& arguments) {
   Report report = Signature(graph);
   report.facts.emplace_back("batch_normalizations", graph.batch_normalizations);
   report.facts.emplace_back("dropouts", graph.dropouts);
+  report.facts.emplace_back("device", graph.device.device);
+  report.facts.emplace_back("allow_float16", graph.device.allow_float16);
+  Table placements{"placements", {"node", "operation", "device", "reason"}};
+  for (const auto& [node, operation, device, reason] : graph.placements) {
+    placements.rows.push_back({node, operation, device, reason});
+  }
   Table weights{"weights", {"name", "dtype", "shape", "trainable"}};
   for (const client::WeightSpec& weight : graph.weights) {
     weights.rows.push_back({weight.name, DTypeText(weight.dtype),
@@ -83,7 +89,7 @@ Report Describe(const client::Client& server, const Arguments& arguments) {
   Table ties{"possible_ties", {"leader", "follower"}};
   for (const client::Tie& tie : graph.possible_ties)
     ties.rows.push_back({tie.leader, tie.follower});
-  report.tables.insert(report.tables.end(), {weights, ties});
+  report.tables.insert(report.tables.end(), {weights, ties, placements});
   return report;
 }
 
@@ -114,6 +120,11 @@ Report Rollback(const client::Client& server, const Arguments& arguments) {
   const client::Version copy = OrThrow(server.Rollback(arguments.graph, arguments.version));
   return {.facts = {
               {"version", copy.number}, {"copy_of", copy.parent_version}, {"labels", copy.labels}}};
+}
+
+Report Device(const client::Client& server, const Arguments& arguments) {
+  OrThrow(server.SetDevice(arguments.graph, arguments.device));
+  return {};
 }
 
 Report Export(const client::Client& server, const Arguments& arguments) {

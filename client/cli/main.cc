@@ -57,6 +57,7 @@ int Run(const Arguments& arguments) {
 }  // namespace
 }  // namespace gradwire::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): std::format throws only for a bad format string.
 int main(int argc, char** argv) try {
   const auto parsed = gradwire::cli::ParseArguments(argc, argv);
   if (const int* code = std::get_if<int>(&parsed)) return *code;

@@ -16,10 +16,18 @@
 namespace gradwire {
 
 // Lets a caller pass one tensor as both an input and an output, to update it in place. The output
-// must have the type of the input, and must not be a plain copy of some other input.
+// must have the type of the input, and must not be a plain copy of some other input. A plan
+// may instead put another tensor in the output's place, whose bytes are away (see Device::Fetch).
 struct Donation {
   int32_t input;
   int32_t output;
+};
+
+struct CompileOptions {
+  absl::Span<const Donation> donations;
+  uint64_t owner = 0;  // The id of the graph that the program comes from.
+  // Whether it is all of an Evaluate, whose sealed inputs are the weights of a version.
+  bool is_evaluate = false;
 };
 
 struct PlanCost {
@@ -64,10 +72,15 @@ class Device {
   virtual ~Device() = default;
 
   virtual absl::string_view name() const = 0;
-  virtual absl::StatusOr<std::unique_ptr<const Plan>> Compile(
-      ProgramPtr program, absl::Span<const Donation> donations) = 0;
+  virtual absl::StatusOr<std::unique_ptr<const Plan>> Compile(ProgramPtr program,
+                                                              const CompileOptions& options) = 0;
   // Unless the device knows better, a Plan of the body that the host runs for each trip.
-  virtual absl::StatusOr<std::unique_ptr<const LoopPlan>> CompileLoop(const LoopBody& body);
+  virtual absl::StatusOr<std::unique_ptr<const LoopPlan>> CompileLoop(const LoopBody& body,
+                                                                      uint64_t owner);
+
+  // A donated output may stay on the device, where this device's plans find it again. Anything else
+  // calls this before it reads or writes such a tensor.
+  virtual absl::Status Fetch(const Tensor& /*tensor*/) { return absl::OkStatus(); }
 };
 
 }  // namespace gradwire

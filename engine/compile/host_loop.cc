@@ -59,8 +59,9 @@ class HostLoop : public LoopPlan {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<const LoopPlan>> Device::CompileLoop(const LoopBody& body) {
-  GW_ASSIGN_OR_RETURN(std::unique_ptr<const Plan> trip, Compile(body.program, {}));
+absl::StatusOr<std::unique_ptr<const LoopPlan>> Device::CompileLoop(const LoopBody& body,
+                                                                    uint64_t owner) {
+  GW_ASSIGN_OR_RETURN(std::unique_ptr<const Plan> trip, Compile(body.program, {.owner = owner}));
   return std::make_unique<HostLoop>(body, std::move(trip));
 }
 

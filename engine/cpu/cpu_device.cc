@@ -91,14 +91,15 @@ class CpuPlan : public Plan {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<const Plan>> CpuDevice::Compile(
-    ProgramPtr program, absl::Span<const Donation> donations) {
+absl::StatusOr<std::unique_ptr<const Plan>> CpuDevice::Compile(ProgramPtr program,
+                                                               const CompileOptions& options) {
   GW_ASSIGN_OR_RETURN(program, PrepareForFusion(std::move(program)));
-  return std::make_unique<CpuPlan>(*program, donations, pool_);
+  return std::make_unique<CpuPlan>(*program, options.donations, pool_);
 }
 
-absl::StatusOr<std::unique_ptr<const LoopPlan>> CpuDevice::CompileLoop(const LoopBody& body) {
-  GW_ASSIGN_OR_RETURN(std::unique_ptr<const LoopPlan> steps, Device::CompileLoop(body));
+absl::StatusOr<std::unique_ptr<const LoopPlan>> CpuDevice::CompileLoop(const LoopBody& body,
+                                                                       uint64_t owner) {
+  GW_ASSIGN_OR_RETURN(std::unique_ptr<const LoopPlan> steps, Device::CompileLoop(body, owner));
   GW_ASSIGN_OR_RETURN(std::unique_ptr<const LoopPlan> scalar, CompileScalarLoop(body));
   constexpr double kHostNanoseconds = 100;  // To set a plan going for each trip.
   if (scalar && scalar->cost().nanoseconds < steps->cost().nanoseconds + kHostNanoseconds) {

@@ -14,9 +14,10 @@ class CpuDevice : public Device {
   explicit CpuDevice(int threads) : pool_(threads) {}
 
   absl::string_view name() const override { return kName; }
-  absl::StatusOr<std::unique_ptr<const Plan>> Compile(
-      ProgramPtr program, absl::Span<const Donation> donations) override;
-  absl::StatusOr<std::unique_ptr<const LoopPlan>> CompileLoop(const LoopBody& body) override;
+  absl::StatusOr<std::unique_ptr<const Plan>> Compile(ProgramPtr program,
+                                                      const CompileOptions& options) override;
+  absl::StatusOr<std::unique_ptr<const LoopPlan>> CompileLoop(const LoopBody& body,
+                                                              uint64_t owner) override;
 
   const ThreadPool& pool() const { return pool_; }
   // Such as "AVX2" or "NEON".

@@ -1,5 +1,6 @@
 #include "engine/onnx/import.h"
 
+#include <algorithm>
 #include <new>
 #include <utility>
 
@@ -46,8 +47,11 @@ absl::Status SplitOffTrainingMode(OnnxGraph& flat, GraphDefinition& graph, Uniqu
                                   ExpansionBudget budget) {
   TrainingMode mode = FindTrainingMode(flat);
   if (mode.batch_normalizations == 0 && mode.dropouts == 0) return absl::OkStatus();
+  const std::vector<RunningStatistic> statistics = AddStatistics(flat, graph.weights, names);
+  for (const RunningStatistic& statistic : statistics)
+    graph.weights[statistic.weight].trainable = false;
   GraphDefinition training = graph;
-  training.statistics = AddStatistics(flat, graph.weights, names);
+  training.statistics = statistics;
   GW_ASSIGN_OR_RETURN(training.nodes, AssembleNodes(flat, graph.constants, budget));
   GW_ASSIGN_OR_RETURN(mode.graph, Graph::Create(std::move(training)));
   graph.training = std::move(mode);
@@ -92,6 +96,11 @@ absl::StatusOr<ImportedModel> Import(const Upload& upload) try {
   return ImportedModel{std::move(model), source};
 } catch (const std::bad_alloc&) {
   return absl::ResourceExhaustedError("there is not enough memory to read the model");
+}
+
+bool IsSameFile(const ModelSource& a, const ModelSource& b) {
+  return a.outline == b.outline &&
+         std::ranges::equal(a.tensors, b.tensors, {}, &Tensor::bytes, &Tensor::bytes);
 }
 
 absl::StatusOr<Model> ImportOnnx(absl::string_view bytes) { return ModelOf({.content = bytes}); }

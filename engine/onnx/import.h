@@ -22,7 +22,10 @@ struct ImportedModel {
 // reference to its argument.
 absl::StatusOr<ImportedModel> Import(const Upload& upload);
 
-// The same for a serialised ModelProto without external data, and for ONNX's text syntax.
+// Whether two imports were of the same model, with the same tensors.
+bool IsSameFile(const ModelSource& a, const ModelSource& b);
+
+// Import, for a serialised ModelProto without external data, and for ONNX's text syntax.
 absl::StatusOr<Model> ImportOnnx(absl::string_view bytes);
 absl::StatusOr<Model> ImportOnnxText(absl::string_view text);
 

@@ -27,7 +27,7 @@ Vars EagerLevel::Own(absl::Span<Tensor> outputs) const {
 }
 
 absl::StatusOr<Vars> EagerLevel::Run(const ProgramPtr& program, VarSpan arguments) {
-  const auto compile = [&] { return device_.Compile(program, {}); };
+  const auto compile = [&] { return device_.Compile(program, {.owner = context().owner}); };
   GW_ASSIGN_OR_RETURN(const auto plan, Memoize<Plan>(CacheKey("plan", program->id), compile));
   GW_RETURN_IF_ERROR(context().CheckRoomFor(static_cast<double>(plan->cost().run_bytes)));
   Outputs outputs(program->outputs.size());
@@ -37,7 +37,7 @@ absl::StatusOr<Vars> EagerLevel::Run(const ProgramPtr& program, VarSpan argument
 
 absl::StatusOr<Level::Repeated> EagerLevel::Repeat(const LoopBody& body, int64_t most,
                                                    VarSpan arguments) {
-  const auto compile = [&] { return device_.CompileLoop(body); };
+  const auto compile = [&] { return device_.CompileLoop(body, context().owner); };
   GW_ASSIGN_OR_RETURN(const auto plan,
                       Memoize<LoopPlan>(CacheKey("loop plan", body.program->id), compile));
   int64_t row_bytes = 0;

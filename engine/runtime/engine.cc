@@ -21,7 +21,7 @@ absl::StatusOr<CallDefinition> DefineEvaluate(const GraphPointer& graph,
                                               absl::Span<const absl::string_view> outputs) {
   GW_ASSIGN_OR_RETURN(std::vector<TensorId> targets, ResolveOutputs(*graph, outputs));
   Route route = FindRoute(*graph, std::move(targets));
-  CallDefinition definition{.sources = route.sources};
+  CallDefinition definition{.sources = route.sources, .is_evaluate = true};
   for (const TensorId id : route.targets) definition.results.push_back(graph->tensor(id).name);
   definition.body = [graph, route = std::move(route)](Level& level, VarSpan sources) {
     return RunRoute(level, *graph, route, sources);
@@ -60,7 +60,8 @@ struct Call {
     GW_ASSIGN_OR_RETURN(std::vector<Binding> sources, Bind(graph, inputs, definition.sources));
     Computation computation{.body = std::move(definition.body),
                             .owner = model.graph->id(),
-                            .body_bytes = RouteFootprint(graph)};
+                            .body_bytes = RouteFootprint(graph),
+                            .is_evaluate = definition.is_evaluate};
     for (const Tensor* argument : Arguments(sources))
       computation.argument_types.push_back(argument->type());
     GW_ASSIGN_OR_RETURN(auto plan, runtime.Prepare(std::move(computation), options.stop));
@@ -183,6 +184,21 @@ absl::StatusOr<std::vector<TensorSpec>> Engine::InferShapes(const Model& model,
     specs.push_back(one.ok() ? SpecOf(name, one->front()) : *declared);
   }
   return specs;
+}
+
+absl::Status Engine::Rehearse(const Model& model, const std::stop_token& stop) {
+  std::vector<NamedTensor> inputs;
+  for (const TensorSpec& spec : model.graph->inputs()) {
+    TensorType type{spec.dtype};
+    for (const DimSpec& dim : spec.shape.value_or(std::vector<DimSpec>())) {
+      type.shape.push_back(dim.size == DimSpec::kAny ? 1 : dim.size);
+    }
+    GW_ASSIGN_OR_RETURN(Tensor placeholder, Tensor::Placeholder(std::move(type)));
+    inputs.push_back({spec.name, std::move(placeholder)});
+  }
+  return Call{*runtime_, model, inputs, {}, {stop}}
+      .Prepare([](const GraphPointer& graph) { return DefineEvaluate(graph, {}); })
+      .status();
 }
 
 void Engine::Forget(const Graph& graph) {

@@ -15,11 +15,12 @@
 
 namespace gradwire {
 
+class Device;
 class Runtime;
 
 struct EngineOptions {
-  std::string device = "cpu";
-  int threads = 0;  // 0: as many as the process's affinity and cgroup quota allow.
+  std::shared_ptr<Device> device;  // Null for a CPU device of its own, with so many threads.
+  int threads = 0;                 // 0: as many as the process's affinity and cgroup quota allow.
   int64_t plan_cache_bytes = int64_t{128} << 20;
   // The most that one call may need for its results, intermediates and tapes.
   int64_t max_call_bytes = int64_t{4} << 30;
@@ -27,9 +28,8 @@ struct EngineOptions {
 };
 
 struct EngineInfo {
-  std::string simd_target;           // Such as "AVX2".
-  std::vector<std::string> devices;  // All that EngineOptions::device may name.
-  int threads = 0;
+  std::string simd_target;  // Such as "AVX2".
+  int threads = 0;          // Of its own CPU device.
 };
 
 struct PlanCacheStats {
@@ -116,6 +116,9 @@ class Engine {
   // comes as it is declared, which may leave axes open.
   absl::StatusOr<std::vector<TensorSpec>> InferShapes(const Model& model, const EvaluateCall& call,
                                                       const std::stop_token& stop = {});
+
+  // Compiles an Evaluate of the declared outputs, with 1 for each open axis, and runs nothing.
+  absl::Status Rehearse(const Model& model, const std::stop_token& stop = {});
 
   // Drops the cached plans of a graph that is no longer served.
   void Forget(const Graph& graph);

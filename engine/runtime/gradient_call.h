@@ -20,6 +20,7 @@ struct CallDefinition {
   Level::Function body;  // Takes the sources, and then any other tensors of the call.
   std::vector<TensorId> sources;
   std::vector<std::string> results;  // Their names.
+  bool is_evaluate = false;
 };
 
 // After the sources come the tangents, then the cotangent if there is one. The first result is the

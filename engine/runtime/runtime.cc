@@ -19,7 +19,10 @@ class InterpretedPlan : public Plan {
   absl::Status Run(absl::Span<const Tensor* const> inputs, absl::Span<Tensor> outputs,
                    const std::stop_token& stop) const override {
     Vars arguments;
-    for (const Tensor* input : inputs) arguments.emplace_back(*input);
+    for (const Tensor* input : inputs) {
+      GW_RETURN_IF_ERROR(runtime_.device().Fetch(*input));
+      arguments.emplace_back(*input);
+    }
     CallContext context = runtime_.NewContext(computation_.owner, stop);
     EagerLevel level(context, runtime_.device());
     GW_ASSIGN_OR_RETURN(const Vars results, computation_.body(level, arguments));
@@ -47,7 +50,7 @@ class InterpretedPlan : public Plan {
 
 }  // namespace
 
-Runtime::Runtime(const EngineOptions& options, std::unique_ptr<Device> device, EngineInfo info)
+Runtime::Runtime(const EngineOptions& options, std::shared_ptr<Device> device, EngineInfo info)
     : options_(options),
       info_(std::move(info)),
       device_(std::move(device)),
@@ -55,13 +58,13 @@ Runtime::Runtime(const EngineOptions& options, std::unique_ptr<Device> device, E
 
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Create(const EngineOptions& options) {
   using cpu::CpuDevice;
-  if (options.device != CpuDevice::kName) {
-    return absl::NotFoundError(absl::StrCat("there is no device '", options.device, "' (devices: '",
-                                            CpuDevice::kName, "')"));
+  std::shared_ptr<Device> device = options.device;
+  EngineInfo info{CpuDevice::simd_target()};
+  if (device == nullptr) {
+    const auto cpu = std::make_shared<CpuDevice>(options.threads);
+    info.threads = cpu->pool().threads();
+    device = cpu;
   }
-  auto device = std::make_unique<CpuDevice>(options.threads);
-  EngineInfo info{
-      CpuDevice::simd_target(), {std::string(device->name())}, device->pool().threads()};
   return std::unique_ptr<Runtime>(new Runtime(options, std::move(device), std::move(info)));
 }
 
@@ -81,8 +84,10 @@ absl::StatusOr<std::shared_ptr<const Plan>> Runtime::Prepare(Computation computa
   if (IsNeedsData(staged.status()))
     return std::make_shared<InterpretedPlan>(*this, std::move(computation));
   GW_RETURN_IF_ERROR(staged.status());
-  GW_ASSIGN_OR_RETURN(std::shared_ptr<const Plan> plan,
-                      device_->Compile(staged->ToProgram(), computation.donations));
+  GW_ASSIGN_OR_RETURN(
+      std::shared_ptr<const Plan> plan,
+      device_->Compile(staged->ToProgram(),
+                       {computation.donations, computation.owner, computation.is_evaluate}));
   GW_RETURN_IF_ERROR(context.CheckRoomFor(static_cast<double>(plan->cost().run_bytes)));
   return plan;
 }

@@ -17,8 +17,9 @@ struct Computation {
   Level::Function body;  // Owns all that it refers to.
   std::vector<TensorType> argument_types;
   std::vector<Donation> donations;
-  uint64_t owner = 0;      // See PlanCache::Insert.
-  int64_t body_bytes = 0;  // Roughly what the body holds.
+  uint64_t owner = 0;        // See PlanCache::Insert.
+  int64_t body_bytes = 0;    // Roughly what the body holds.
+  bool is_evaluate = false;  // See CompileOptions.
 };
 
 // Thread-safe, and outlives its plans.
@@ -45,11 +46,11 @@ class Runtime {
   const EngineInfo& info() const { return info_; }
 
  private:
-  Runtime(const EngineOptions& options, std::unique_ptr<Device> device, EngineInfo info);
+  Runtime(const EngineOptions& options, std::shared_ptr<Device> device, EngineInfo info);
 
   EngineOptions options_;
   EngineInfo info_;
-  std::unique_ptr<Device> device_;
+  std::shared_ptr<Device> device_;
   PlanCache cache_;
 };
 

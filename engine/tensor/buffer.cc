@@ -112,20 +112,30 @@ Buffer::~Buffer() {
 
 absl::StatusOr<const std::byte*> Buffer::Derived(const Recipe& recipe, int64_t bytes,
                                                  absl::FunctionRef<void(std::byte*)> fill) {
+  const auto make = [&]() -> absl::StatusOr<Object> {
+    GW_ASSIGN_OR_RETURN(const Ptr buffer, Allocate(bytes));
+    fill(buffer->data());
+    return Object(buffer, buffer->data());
+  };
+  GW_ASSIGN_OR_RETURN(const Object* const copy, Attached(recipe, make));
+  return static_cast<const std::byte*>(copy->get());
+}
+
+absl::StatusOr<const Buffer::Object*> Buffer::Attached(
+    const Recipe& recipe, absl::FunctionRef<absl::StatusOr<Object>()> make) {
   std::unique_ptr<DerivedCopy> made;
   DerivedCopy* head = derived_.load(std::memory_order_acquire);
   do {
     for (const DerivedCopy* copy = head; copy != nullptr; copy = copy->next) {
-      if (copy->recipe == recipe) return copy->buffer->data();
+      if (copy->recipe == recipe) return &copy->object;
     }
     if (made == nullptr) {
-      GW_ASSIGN_OR_RETURN(Ptr buffer, Allocate(bytes));
-      fill(buffer->data());
-      made = std::make_unique<DerivedCopy>(DerivedCopy{recipe, std::move(buffer), nullptr});
+      GW_ASSIGN_OR_RETURN(Object object, make());
+      made = std::make_unique<DerivedCopy>(DerivedCopy{recipe, std::move(object), nullptr});
     }
     made->next = head;
   } while (!derived_.compare_exchange_weak(head, made.get()));
-  return made.release()->buffer->data();
+  return &made.release()->object;
 }
 
 }  // namespace gradwire

@@ -52,15 +52,23 @@ class Buffer {
     bool operator==(const Recipe&) const = default;
   };
 
-  // A copy derived from a sealed buffer, such as a packed matrix: made on first use, shared by
-  // every plan and freed with the buffer, so it can be neither stale nor leaked.
+  // An object made from a sealed buffer, such as its copy on a device: made on first use, shared by
+  // every plan and dropped with the buffer, so it can be neither stale nor leaked.
+  using Object = std::shared_ptr<const void>;
+  absl::StatusOr<const Object*> Attached(const Recipe& recipe,
+                                         absl::FunctionRef<absl::StatusOr<Object>()> make);
+  // The same for bytes, such as a packed matrix.
   absl::StatusOr<const std::byte*> Derived(const Recipe& recipe, int64_t bytes,
                                            absl::FunctionRef<void(std::byte*)> fill);
+
+  // While this is set, it holds the bytes on a device, and data() does not. For whoever may write.
+  const std::shared_ptr<void>& away() const { return away_; }
+  void set_away(std::shared_ptr<void> away) { away_ = std::move(away); }
 
  private:
   struct DerivedCopy {
     Recipe recipe;
-    Ptr buffer;
+    Object object;
     DerivedCopy* next;
   };
 
@@ -68,6 +76,7 @@ class Buffer {
   void* allocation_ = nullptr;
   int64_t large_bytes_ = 0;  // Non-zero for a block that goes back to the pool.
   std::shared_ptr<const void> owner_;
+  std::shared_ptr<void> away_;
   Account account_;
   int64_t charge_ = 0;
   std::atomic<bool> sealed_ = false;

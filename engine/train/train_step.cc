@@ -187,9 +187,14 @@ class StepBody {
 
   // A mean makes each element's cotangent too small for float16, so the backward pass runs on a
   // multiple of it. A power of two comes off again without rounding.
-  static int64_t LossScale(const TensorType& prediction) {
+  int64_t LossScale(const TensorType& prediction) const {
     if (prediction.dtype != DType::kFloat16) return 1;
-    return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(prediction.size() | 1)));
+    const auto scale =
+        static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(prediction.size() | 1)));
+    // One label may be all that a cross-entropy is the mean of, and then gets the whole scale.
+    constexpr int64_t kLargestInFloat16 = 32'768;
+    return spec_.loss.kind == Loss::Kind::kCrossEntropy ? std::min(scale, kLargestInFloat16)
+                                                        : scale;
   }
 
   absl::StatusOr<Vars> Summed(Level& level, VarSpan arguments, VarSpan gradients, const Var& share,

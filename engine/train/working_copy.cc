@@ -109,7 +109,9 @@ absl::Status WorkingCopy::Run(const TrainStep& step, absl::Span<const NamedTenso
   if (!updates) return absl::OkStatus();
   ++steps_;
   for (Tensor& sum : absl::MakeSpan(own_).first(layout_.statistics)) {
-    if (sum) std::memset(sum.mutable_data(), 0, sum.type().bytes());
+    if (!sum) continue;
+    sum.buffer().set_away(nullptr);
+    std::memset(sum.mutable_data(), 0, sum.type().bytes());
   }
   return absl::OkStatus();
 }
@@ -156,6 +158,7 @@ absl::Status WorkingCopy::Publish(size_t trained) {
 
 absl::StatusOr<Tensor> WorkingCopy::Release(int32_t position, int32_t weight) {
   Tensor tensor = std::exchange(own_[position], {});
+  GW_RETURN_IF_ERROR(runtime_->device().Fetch(tensor));
   GW_ASSIGN_OR_RETURN(const bool finite, IsFinite(*runtime_, *spec_.graph, tensor));
   if (!finite) {
     const bool is_moment =

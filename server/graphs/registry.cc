@@ -13,12 +13,10 @@ absl::Status Registry::Load() {
   for (auto& [name, stored] : catalog) {
     auto graph =
         std::make_shared<ServedGraph>(name, std::move(stored), home_, metrics_.AddGraph(name));
-    GW_ASSIGN_OR_RETURN(const VersionTable::Entry served, graph->Lookup({}));
-    GW_RETURN_IF_ERROR(Within(graph->Pin({served.number()}).status(), "graph '", name, "'"));
+    GW_RETURN_IF_ERROR(Within(graph->Pin({}).status(), "graph '", name, "'"));
     graphs_.emplace(name, std::move(graph));
   }
-  home_.store.Accept();
-  return absl::OkStatus();
+  return home_.store.Accept();
 }
 
 absl::StatusOr<VersionPtr> Registry::Put(const std::string& name, const Upload& upload,
@@ -34,7 +32,15 @@ absl::StatusOr<VersionPtr> Registry::Put(const std::string& name, const Upload& 
 
   const std::scoped_lock change(change_mutex_);
   if (const auto existing = Find(name); existing.ok()) {
-    return (*existing)->AddUpload(std::move(imported), bundle, files);
+    ServedGraph& graph = **existing;
+    if (files) {
+      const absl::StatusOr<VersionPtr> latest = graph.Pin({.label = kLatestLabel});
+      if (latest.ok() && IsSameFile((*latest)->lineage->source(), *imported.source)) {
+        GW_RETURN_IF_ERROR(graph.SetFiles(*files));
+        return *latest;
+      }
+    }
+    return graph.AddUpload(std::move(imported), bundle, files);
   }
   auto graph = std::make_shared<ServedGraph>(name, StoredGraph(), home_, metrics_.AddGraph(name));
   absl::StatusOr<VersionPtr> version = graph->AddUpload(std::move(imported), bundle, files);

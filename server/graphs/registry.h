@@ -24,7 +24,8 @@ class Registry {
   // Takes in the graphs of the store, with the served version of each in memory. Call it first.
   absl::Status Load();
 
-  // For an upload from the folder of models: once that is read, says which files it was.
+  // For an upload from the folder of models: once that is read, says which files it was. It adds
+  // no version if the latest descends from the same model.
   using FilesRead = std::function<absl::StatusOr<stored::Files>()>;
   // Adds a model as the next version of `name`, creating the graph if need be.
   absl::StatusOr<VersionPtr> Put(const std::string& name, const Upload& upload,

@@ -25,14 +25,15 @@ ServedGraph::ServedGraph(std::string name, StoredGraph stored, const GraphHome& 
       metrics_(std::move(metrics)),
       table_(stored.versions, std::move(stored.labels)),
       checkpoint_(stored.checkpoint),
-      files_(std::move(stored.files)) {
+      files_(std::move(stored.files)),
+      device_(std::move(stored.device)) {
   if (!table_.empty()) metrics_->RecordLatestVersion(table_.latest());
 }
 
 absl::StatusOr<VersionPtr> ServedGraph::Pin(Selector selector, bool quickly) {
   std::unique_lock lock(mutex_);
   GW_ASSIGN_OR_RETURN(Entry* const entry, table_.Find(selector));
-  if (selector.number != 0) entry->is_named = true;
+  if (selector.number != 0) table_.NoteNamed(*entry);
   if (entry->held != nullptr) return entry->held;
   if (quickly) return NotQuick();
   const int64_t number = entry->number();
@@ -61,11 +62,13 @@ absl::StatusOr<VersionPtr> ServedGraph::Load(int64_t number) {
     return std::make_shared<const Version>(number, std::move(model), std::move(lineage));
   };
   absl::StatusOr<VersionPtr> version = read();
+  std::vector<VersionPtr> released;
   const std::scoped_lock lock(mutex_);
   // If it has been dropped meanwhile, that is why it could not be read.
   GW_ASSIGN_OR_RETURN(Entry* const entry, table_.Find({number}));
   if (!version.ok()) return Within(version.status(), "version ", number);
-  entry->loaded = entry->held = *version;
+  entry->loaded = *version;
+  released = table_.Settle();
   return version;
 }
 
@@ -84,6 +87,11 @@ absl::StatusOr<v1::History> ServedGraph::HistoryOf(int64_t number) {
 stored::Files ServedGraph::files() const {
   const std::scoped_lock lock(mutex_);
   return files_;
+}
+
+v1::DeviceChoice ServedGraph::device() const {
+  const std::scoped_lock lock(mutex_);
+  return device_;
 }
 
 bool ServedGraph::deleted() const {
@@ -111,10 +119,12 @@ absl::StatusOr<v1::Version> ServedGraph::SetLabel(const std::string& label, int6
   }
   GW_ASSIGN_OR_RETURN(const Entry target, Lookup({number, number == 0 ? kLatestLabel : ""}));
   // In memory first, so that calls neither wait for it nor find it damaged.
-  GW_RETURN_IF_ERROR(Pin({target.number()}).status());
+  GW_ASSIGN_OR_RETURN(const VersionPtr loaded, Load(target.number()));
   GW_RETURN_IF_ERROR(Write([&](GraphRows rows) { rows.SetLabel(label, target.number()); }));
+  std::vector<VersionPtr> released;
   const std::scoped_lock lock(mutex_);
   table_.labels()[label] = target.number();
+  released = table_.Settle();
   return table_.Describe(target);
 }
 
@@ -124,8 +134,10 @@ absl::Status ServedGraph::DeleteLabel(const std::string& label) {
   const std::scoped_lock change(change_mutex_);
   GW_RETURN_IF_ERROR(Lookup({.label = label}).status());
   GW_RETURN_IF_ERROR(Write([&](GraphRows rows) { rows.DropLabel(label); }));
+  std::vector<VersionPtr> released;
   const std::scoped_lock lock(mutex_);
   table_.labels().erase(label);
+  released = table_.Settle();
   return absl::OkStatus();
 }
 
@@ -135,11 +147,11 @@ absl::StatusOr<v1::Version> ServedGraph::Rollback(Selector target) {
     GW_ASSIGN_OR_RETURN(target.number, Locked([&] { return table_.BeforeServed(); }));
   }
   GW_ASSIGN_OR_RETURN(const Entry original, Lookup(target));
-  GW_ASSIGN_OR_RETURN(const VersionPtr version, Pin({original.number()}));
+  GW_ASSIGN_OR_RETURN(const VersionPtr version, Load(original.number()));
   const absl::StatusOr<Entry> prod = Lookup({.label = kServedLabel});
   Arrival arrival{.stored = original,
                   .version = *version,
-                  .dropped = ToDropForOneMore(),
+                  .dropped = ToDropForOneMore(/*own_pins=*/0),
                   .takes_prod = prod.ok() && prod->number() > original.number()};
   arrival.stored.info.set_origin(v1::Version::ROLLBACK);
   arrival.stored.info.set_parent_version(original.number());
@@ -165,6 +177,15 @@ absl::Status ServedGraph::DeleteVersion(int64_t number) {
     Locked([&] { return table_.Drop(number); });
   }
   home_.store.Shrink();
+  return absl::OkStatus();
+}
+
+absl::Status ServedGraph::SetDevice(const v1::DeviceChoice& device) {
+  const std::scoped_lock change(change_mutex_);
+  GW_RETURN_IF_ERROR(Lookup({}).status());
+  GW_RETURN_IF_ERROR(Write([&](GraphRows rows) { rows.SetDevice(device); }));
+  const std::scoped_lock lock(mutex_);
+  device_ = device;
   return absl::OkStatus();
 }
 
@@ -202,7 +223,7 @@ absl::Status ServedGraph::Publish(Head& head, Update& update) {
   Arrival arrival{.stored = {update.info, head.stored.upload},
                   .version = {.model = update.trained.model, .lineage = lineage},
                   .state = update.trained.state,
-                  .dropped = ToDropForOneMore(),
+                  .dropped = ToDropForOneMore(/*own_pins=*/1),
                   .ends_era = false};
   GW_RETURN_IF_ERROR(bundle.Commit([&](Connection& database, BundleId changes) {
     GraphRows rows(database, name_);
@@ -280,6 +301,14 @@ absl::StatusOr<VersionPtr> ServedGraph::AddUpload(ImportedModel imported, Bundle
   return Admit(std::move(arrival));
 }
 
+absl::Status ServedGraph::SetFiles(const stored::Files& files) {
+  const std::scoped_lock change(change_mutex_);
+  GW_RETURN_IF_ERROR(Write([&](GraphRows rows) { rows.SetFiles(files); }));
+  const std::scoped_lock lock(mutex_);
+  files_ = files;
+  return absl::OkStatus();
+}
+
 absl::Status ServedGraph::Delete() {
   const std::scoped_lock change(change_mutex_);
   GW_RETURN_IF_ERROR(Write([](GraphRows rows) { rows.DropAll(); }));
@@ -292,9 +321,9 @@ absl::Status ServedGraph::Delete() {
   return absl::OkStatus();
 }
 
-std::vector<int64_t> ServedGraph::ToDropForOneMore() const {
+std::vector<int64_t> ServedGraph::ToDropForOneMore(int own_pins) const {
   const std::scoped_lock lock(mutex_);
-  return table_.ToDropForOneMore(home_.max_trained_versions);
+  return table_.ToDropForOneMore(home_.max_trained_versions, own_pins);
 }
 
 void ServedGraph::Record(GraphRows rows, Arrival& arrival) {
@@ -308,11 +337,9 @@ VersionPtr ServedGraph::Admit(Arrival arrival) {
   auto version = std::make_shared<const Version>(std::move(arrival.version));
   std::vector<VersionPtr> released;
   const std::scoped_lock lock(mutex_);
-  released.push_back(table_.Add(arrival.stored, version));
-  if (arrival.takes_prod) {
-    table_.labels()[kServedLabel] = number;
-    (*table_.Find({number}))->is_named = true;
-  }
+  table_.Add(arrival.stored, version);
+  if (arrival.takes_prod) table_.labels()[kServedLabel] = number;
+  released = table_.Settle();
   for (const int64_t dropped : arrival.dropped) released.push_back(table_.Drop(dropped));
   if (arrival.ends_era) std::exchange(era_, {}).request_stop();
   std::swap(state_, arrival.state);

@@ -41,6 +41,7 @@ class ServedGraph {
   // Empty if the version has been dropped.
   absl::StatusOr<v1::History> HistoryOf(int64_t number);
   stored::Files files() const;
+  v1::DeviceChoice device() const;
   bool deleted() const;
   GraphMetrics& metrics() const { return *metrics_; }
 
@@ -49,6 +50,7 @@ class ServedGraph {
   absl::Status DeleteLabel(const std::string& label);
   absl::StatusOr<v1::Version> Rollback(Selector target);
   absl::Status DeleteVersion(int64_t number);
+  absl::Status SetDevice(const v1::DeviceChoice& device);
 
   // An era ends when the latest version is displaced by one that was not made from it, or deleted.
   // What follows is for the holder of the turn, and fails with ABORTED once its era has ended.
@@ -88,6 +90,7 @@ class ServedGraph {
 
   absl::StatusOr<VersionPtr> AddUpload(ImportedModel imported, BundleWriter& bundle,
                                        const std::optional<stored::Files>& files);
+  absl::Status SetFiles(const stored::Files& files);
   absl::Status Delete();
 
   template <typename Access>
@@ -111,7 +114,7 @@ class ServedGraph {
   };
   // These need `change_mutex_`.
   absl::Status Write(absl::FunctionRef<void(GraphRows)> change);
-  std::vector<int64_t> ToDropForOneMore() const;
+  std::vector<int64_t> ToDropForOneMore(int own_pins) const;
   static void Record(GraphRows rows, Arrival& arrival);
   VersionPtr Admit(Arrival arrival);
 
@@ -129,6 +132,7 @@ class ServedGraph {
   std::optional<TrainingState> state_;  // Of the latest version, once it has been needed.
   BundleId checkpoint_;
   stored::Files files_;
+  v1::DeviceChoice device_;
 };
 
 // The error of a change whose era has ended.

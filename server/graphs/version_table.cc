@@ -74,26 +74,45 @@ std::vector<v1::Version> VersionTable::DescribeAll() const {
   return all;
 }
 
-std::vector<int64_t> VersionTable::ToDropForOneMore(int64_t limit) const {
+std::vector<int64_t> VersionTable::ToDropForOneMore(int64_t limit, int own_pins) const {
   using google::protobuf::util::TimeUtil;
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   std::vector<AgedVersion> aged;
   aged.reserve(entries_.size());
   for (const auto& [number, entry] : entries_) {
-    // The latest is in use by whoever is making the next.
-    const bool in_use = number != latest() && entry.loaded.use_count() > (entry.held ? 1 : 0);
+    const bool in_use =
+        entry.loaded.use_count() > (entry.held ? 1 : 0) + (number == latest() ? own_pins : 0);
     const std::chrono::nanoseconds made(TimeUtil::TimestampToNanoseconds(entry.info.create_time()));
     aged.push_back({number, std::chrono::duration<double>(now - made).count(),
-                    in_use || entry.info.origin() == v1::Version::UPLOAD ||
-                        std::ranges::contains(labels_ | std::views::values, number)});
+                    in_use || entry.info.origin() == v1::Version::UPLOAD || IsLabelled(number)});
   }
   return VersionsToDrop(std::move(aged), limit);
 }
 
-VersionPtr VersionTable::Add(const StoredVersion& stored, const VersionPtr& version) {
-  VersionPtr released;
-  if (!empty() && !entries_[latest()].is_named) released = std::move(entries_[latest()].held);
+bool VersionTable::IsLabelled(int64_t number) const {
+  return std::ranges::contains(labels_ | std::views::values, number);
+}
+
+void VersionTable::Add(const StoredVersion& stored, const VersionPtr& version) {
   entries_[version->number] = {stored, version, version};
+}
+
+std::vector<VersionPtr> VersionTable::Settle() {
+  constexpr size_t kRecentlyNamed = 4;
+  std::vector<int64_t> times;
+  for (const Entry& entry : entries_ | std::views::values) {
+    if (entry.last_named > 0) times.push_back(entry.last_named);
+  }
+  std::ranges::sort(times, std::greater());
+  const int64_t recent = times.size() > kRecentlyNamed ? times[kRecentlyNamed - 1] : 1;
+  std::vector<VersionPtr> released;
+  for (auto& [number, entry] : entries_) {
+    if (number == latest() || IsLabelled(number) || entry.last_named >= recent) {
+      entry.held = entry.loaded.lock();
+    } else if (entry.held != nullptr) {
+      released.push_back(std::exchange(entry.held, nullptr));
+    }
+  }
   return released;
 }
 

@@ -22,9 +22,8 @@ class VersionTable {
  public:
   struct Entry : StoredVersion {
     std::weak_ptr<const Version> loaded;
-    // Keeps it in memory while it is the latest, or once a call has named it.
-    VersionPtr held;
-    bool is_named = false;
+    VersionPtr held;         // See Settle.
+    int64_t last_named = 0;  // When a call last asked for its number, as a count of such calls.
 
     int64_t number() const { return info.number(); }
   };
@@ -45,16 +44,23 @@ class VersionTable {
   v1::Version Describe(const Entry& entry) const;
   std::vector<v1::Version> DescribeAll() const;
 
-  // See retention.h.
-  std::vector<int64_t> ToDropForOneMore(int64_t limit) const;
+  void NoteNamed(Entry& entry) { entry.last_named = ++named_; }
 
+  // See retention.h. `own_pins` of those on the latest version do not make it in use.
+  std::vector<int64_t> ToDropForOneMore(int64_t limit, int own_pins) const;
+
+  void Add(const StoredVersion& stored, const VersionPtr& version);
   // These return what they let go of, for the caller to free outside its lock.
-  VersionPtr Add(const StoredVersion& stored, const VersionPtr& version);
   VersionPtr Drop(int64_t number);
+  // Of the versions in memory, holds the latest, the labelled and the few that were named last.
+  std::vector<VersionPtr> Settle();
 
  private:
+  bool IsLabelled(int64_t number) const;
+
   std::map<int64_t, Entry> entries_;
   Labels labels_;
+  int64_t named_ = 0;
 };
 
 }  // namespace gradwire::server

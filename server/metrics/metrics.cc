@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+
 namespace gradwire::server {
 namespace {
 
@@ -23,11 +25,42 @@ MetricFamily Unlabelled(const char* name, const char* help, MetricType type, int
   return {name, help, type, {series}};
 }
 
+std::vector<MetricFamily> DeviceFamilies(const std::vector<const Plugin*>& plugins) {
+  using enum MetricType;
+  using Counters = DeviceCounters;
+  const auto family = [&](const char* name, const char* help, MetricType type, auto counter) {
+    MetricFamily result{absl::StrCat("gradwire_device_", name), help, type};
+    for (const Plugin* plugin : plugins) {
+      ClientMetric series;
+      series.counter.value = series.gauge.value =
+          static_cast<double>((plugin->counters().*counter).load());
+      AddSeries(result, series, {{"device", plugin->name()}});
+    }
+    return result;
+  };
+  if (plugins.empty()) return {};
+  return {
+      family("launches_total", "Programs run.", Counter, &Counters::launches),
+      family("run_seconds_total", "Time spent running them.", Counter, &Counters::run_seconds),
+      family("compiles_total", "Programs compiled.", Counter, &Counters::compiles),
+      family("compile_seconds_total", "Time spent compiling them.", Counter,
+             &Counters::compile_seconds),
+      family("in_bytes_total", "Copied to the device.", Counter, &Counters::bytes_in),
+      family("out_bytes_total", "Copied from the device.", Counter, &Counters::bytes_out),
+      family("memory_bytes", "Size of the buffers on the device.", Gauge, &Counters::memory_bytes),
+      family("errors_total", "Uses that failed or got no answer.", Counter, &Counters::errors),
+      family("cpu_fallbacks_total", "Pieces of its programs run on the CPU.", Counter,
+             &Counters::cpu_fallbacks),
+  };
+}
+
 }  // namespace
 
-Metrics::Metrics(std::vector<std::string> methods, std::function<PlanCacheStats()> plan_cache)
+Metrics::Metrics(std::vector<std::string> methods, std::function<PlanCacheStats()> plan_cache,
+                 std::vector<const Plugin*> plugins)
     : methods_(std::move(methods)),
       plan_cache_(std::move(plan_cache)),
+      plugins_(std::move(plugins)),
       no_graph_(methods_.size()) {}
 
 std::shared_ptr<GraphMetrics> Metrics::AddGraph(const std::string& name) {
@@ -86,7 +119,7 @@ std::string Metrics::Render() const {
   }
 
   const PlanCacheStats cache = plan_cache_();
-  return prometheus::TextSerializer().Serialize({
+  std::vector<MetricFamily> families = {
       std::move(requests),
       std::move(seconds),
       std::move(steps),
@@ -101,7 +134,9 @@ std::string Metrics::Render() const {
       Unlabelled("gradwire_plan_cache_entries", "Plans in the cache.", Gauge, cache.entries),
       Unlabelled("gradwire_plan_cache_bytes", "Size of the plans in the cache.", Gauge,
                  cache.bytes),
-  });
+  };
+  families.append_range(DeviceFamilies(plugins_));
+  return prometheus::TextSerializer().Serialize(families);
 }
 
 }  // namespace gradwire::server

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/plugins/plugin.h"
 #include "engine/runtime/engine.h"
 #include "server/metrics/graph_metrics.h"
 
@@ -17,7 +18,8 @@ namespace gradwire::server {
 // Thread-safe. A graph's name is a label only between AddGraph and RemoveGraph.
 class Metrics {
  public:
-  Metrics(std::vector<std::string> methods, std::function<PlanCacheStats()> plan_cache);
+  Metrics(std::vector<std::string> methods, std::function<PlanCacheStats()> plan_cache,
+          std::vector<const Plugin*> plugins = {});
 
   // The result stays safe to record into after RemoveGraph, but is no longer reported.
   std::shared_ptr<GraphMetrics> AddGraph(const std::string& name);
@@ -35,6 +37,7 @@ class Metrics {
  private:
   const std::vector<std::string> methods_;
   const std::function<PlanCacheStats()> plan_cache_;
+  const std::vector<const Plugin*> plugins_;
   GraphMetrics no_graph_;
   std::atomic<int64_t> tapes_ = 0;
   std::atomic<int64_t> tape_bytes_ = 0;

@@ -3,12 +3,12 @@
 
 #include <cstdint>
 #include <limits>
-#include <string>
 
 #include "engine/runtime/engine.h"
 #include "server/graphs/registry.h"
 #include "server/graphs/tape_store.h"
 #include "server/metrics/metrics.h"
+#include "server/scheduling/engines.h"
 #include "server/scheduling/scheduler.h"
 
 namespace gradwire::server {
@@ -35,9 +35,7 @@ struct Limits {
 
 struct Backend {
   Limits limits;
-  std::string device;
-  Engine& engine;
-  Engine& training_engine;
+  const Engines& engines;
   Metrics& metrics;
   Registry& registry;
   TapeStore& tapes;

@@ -6,6 +6,7 @@
 #include <new>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "server/rpc/text.h"
 
 namespace gradwire::server {
@@ -29,6 +30,26 @@ absl::StatusOr<ServedGraph*> Call::UseGraph(const std::string& name) {
   return graph_.get();
 }
 
+absl::StatusOr<VersionPtr> Call::Pin(const std::string& name, Selector selector) {
+  GW_ASSIGN_OR_RETURN(ServedGraph* const graph, UseGraph(name));
+  absl::StatusOr<VersionPtr> version = graph->Pin(selector, /*quickly=*/true);
+  if (version.ok() || options_.only_if_quick) return version;
+  LendPlace();
+  return graph->Pin(selector);
+}
+
+const Engines::Pair& Call::UseEngines() {
+  const Engines& engines = backend_.engines;
+  const bool has_choice = graph_ != nullptr && !engines.plugins().empty();
+  const Engines::Pair& pair = engines.For(has_choice ? graph_->device() : v1::DeviceChoice());
+  if (pair.plugin != nullptr && !options_.only_if_quick) LendPlace();
+  return pair;
+}
+
+void Call::LendPlace() {
+  if (loan_ == nullptr) loan_ = backend_.scheduler.Lend(method_.lane);
+}
+
 void Call::MarkArrival() {
   arrival_ = std::chrono::steady_clock::now();
   graph_name_.clear();
@@ -43,6 +64,7 @@ std::chrono::duration<double> Call::elapsed() const {
 absl::Status Call::RunHandler(CallOptions options) {
   if (options.stop.stop_requested()) return absl::CancelledError("cancelled while queued");
   options_ = std::move(options);
+  const absl::Cleanup end_loan = [this] { loan_.reset(); };
   try {
     return method_.handler(*this);
   } catch (const std::bad_alloc&) {

@@ -53,9 +53,11 @@ class Call {
   absl::StatusOr<ServedGraph*> UseGraph(const std::string& name);
   // UseGraph, and then the version that a request chooses.
   absl::StatusOr<VersionPtr> Pin(const auto& request) {
-    GW_ASSIGN_OR_RETURN(ServedGraph* const graph, UseGraph(request.graph()));
-    return graph->Pin({request.version(), request.label()}, options_.only_if_quick);
+    return Pin(request.graph(), {request.version(), request.label()});
   }
+  absl::StatusOr<VersionPtr> Pin(const std::string& name, Selector selector);
+  // Those of that graph's device.
+  const Engines::Pair& UseEngines();
 
   // Has the call logged even if it succeeds, with this text. For calls that change something.
   void Note(std::string text) { note_ = std::move(text); }
@@ -75,6 +77,9 @@ class Call {
   absl::Status Conclude(const absl::Status& outcome);
 
  private:
+  // A call that may wait on the disk or on a device leaves its place in the lane to others.
+  void LendPlace();
+
   // Returns the message's size on the wire, or nothing at the end of a stream.
   virtual absl::StatusOr<std::optional<int64_t>> ReadInto(google::protobuf::MessageLite& message,
                                                           const std::stop_token& interrupt) = 0;
@@ -87,6 +92,7 @@ class Call {
   std::string graph_name_;
   std::shared_ptr<ServedGraph> graph_;
   std::string note_;
+  WorkerPool::Loan loan_;
 };
 
 template <typename Message>

@@ -62,7 +62,7 @@ absl::Status Send(Call& call, int64_t version, const OnnxFiles& files) {
   return data.Flush();
 }
 
-absl::StatusOr<OnnxFiles> ExportDerivative(const Call& call, const Model& model,
+absl::StatusOr<OnnxFiles> ExportDerivative(Call& call, const Model& model,
                                            const std::shared_ptr<const Request>& request,
                                            const ExportOptions& options) {
   const v1::GradientRequest& derivative = request->derivative();
@@ -73,10 +73,10 @@ absl::StatusOr<OnnxFiles> ExportDerivative(const Call& call, const Model& model,
   }
   TensorDecoder decoder(*model.graph, request, TensorDecoder::Placeholders::kAllowed);
   GW_ASSIGN_OR_RETURN(const auto gradient, DecodedGradient::Decode(derivative, decoder));
-  GW_ASSIGN_OR_RETURN(
-      StagedGradient staged,
-      StageGradient(call.backend().engine, derivative.training() ? InTrainingMode(model) : model,
-                    gradient.call(), call.options().stop));
+  GW_ASSIGN_OR_RETURN(StagedGradient staged,
+                      StageGradient(*call.UseEngines().serving,
+                                    derivative.training() ? InTrainingMode(model) : model,
+                                    gradient.call(), call.options().stop));
   return ExportProgram(staged.program, {std::move(staged.inputs), std::move(staged.outputs)},
                        options);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -53,6 +54,25 @@ void DescribeInputs(const Graph& graph, v1::Graph& message) {
   }
 }
 
+void DescribePlacements(const Engines::Pair& engines, const Model& model,
+                        const std::stop_token& stop, v1::Graph& message) {
+  const Plugin& plugin = *engines.plugin;
+  const Graph& graph = *model.graph;
+  // One row need not suit the graph, and the device may be failing: the rest is still worth a
+  // reply.
+  if (plugin.PlacementsOf(graph.id()).empty()) engines.serving->Rehearse(model, stop).IgnoreError();
+  std::set<Placement> placements = plugin.PlacementsOf(graph.id());
+  if (graph.training().graph != nullptr)
+    placements.merge(plugin.PlacementsOf(graph.training().graph->id()));
+  for (const auto& [node, operation, refusal] : placements) {
+    v1::Placement& placement = *message.add_placements();
+    placement.set_node(ValidUtf8(node));
+    placement.set_operation(operation);
+    placement.set_device(refusal.empty() ? plugin.name() : Engines::kCpu);
+    placement.set_reason(ValidUtf8(refusal));
+  }
+}
+
 // Replies with all about one version.
 absl::Status ReplyWithGraph(Call& call, const std::string& name, const Version& version) {
   const Graph& graph = *version.model.graph;
@@ -73,6 +93,10 @@ absl::Status ReplyWithGraph(Call& call, const std::string& name, const Version& 
     for (v1::Version& each : (*served)->versions()) *message.add_versions() = std::move(each);
     GW_ASSIGN_OR_RETURN(*message.mutable_history(), (*served)->HistoryOf(version.number));
   }
+  const Engines::Pair& engines = call.UseEngines();
+  *message.mutable_device() = engines.choice;
+  if (engines.plugin != nullptr)
+    DescribePlacements(engines, version.model, call.options().stop, message);
   call.Reply(message);
   return absl::OkStatus();
 }
@@ -123,11 +147,21 @@ absl::Status InferShapes(Call& call) {
   const std::vector<absl::string_view> names(request->outputs().begin(), request->outputs().end());
   GW_ASSIGN_OR_RETURN(
       const auto outputs,
-      call.backend().engine.InferShapes(version->model, {inputs, names}, call.options().stop));
+      call.UseEngines().serving->InferShapes(version->model, {inputs, names}, call.options().stop));
   v1::InferShapesResponse response;
   response.set_version(version->number);
   for (const TensorSpec& output : outputs) Describe(output, *response.add_outputs());
   call.Reply(response);
+  return absl::OkStatus();
+}
+
+absl::Status SetDevice(Call& call) {
+  GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::SetDeviceRequest>());
+  GW_ASSIGN_OR_RETURN(ServedGraph* const graph, call.UseGraph(request->graph()));
+  if (request->has_choice()) GW_RETURN_IF_ERROR(call.backend().engines.Check(request->choice()));
+  GW_RETURN_IF_ERROR(graph->SetDevice(request->choice()));
+  call.Reply(google::protobuf::Empty());
+  call.Note(absl::StrCat("now on device '", call.UseEngines().choice.device(), "'"));
   return absl::OkStatus();
 }
 

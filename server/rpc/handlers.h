@@ -28,6 +28,7 @@ absl::Status DeleteVersion(Call& call);
 absl::Status PutGraph(Call& call);
 absl::Status DescribeGraph(Call& call);
 absl::Status InferShapes(Call& call);
+absl::Status SetDevice(Call& call);
 absl::Status ListGraphs(Call& call);
 absl::Status DeleteGraph(Call& call);
 absl::Status ReadWeights(Call& call);

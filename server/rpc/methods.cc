@@ -48,6 +48,7 @@ absl::Span<const Method> Methods() {
       {kGradwire("DeleteVersion"), DeleteVersion, kManage},
       {kGradwire("PutGraph"), PutGraph, kManage},
       {kGradwire("DescribeGraph"), DescribeGraph, kManage},
+      {kGradwire("SetDevice"), SetDevice, kManage},
       {kGradwire("ListGraphs"), ListGraphs, kManage},
       {kGradwire("DeleteGraph"), DeleteGraph, kManage},
       {kGradwire("ReadWeights"), ReadWeights, kManage},

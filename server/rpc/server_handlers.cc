@@ -36,13 +36,13 @@ void AwaitEither(const std::stop_token& first, const std::stop_token& second) {
 absl::Status GetServerInfo(Call& call) {
   GW_RETURN_IF_ERROR(call.Read<v1::GetServerInfoRequest>().status());
   const Backend& backend = call.backend();
-  const EngineInfo engine = backend.engine.info();
+  const EngineInfo engine = backend.engines.cpu_info();
   v1::ServerInfo info;
   info.set_version(kVersion);
   info.set_commit(kCommit);
   info.set_simd_target(engine.simd_target);
-  info.mutable_devices()->Add(engine.devices.begin(), engine.devices.end());
-  info.set_device(backend.device);
+  for (const std::string& device : backend.engines.devices()) info.add_devices(device);
+  info.set_device(backend.engines.For({}).choice.device());
   info.set_threads(engine.threads);
   v1::Limits& limits = *info.mutable_limits();
   limits.set_max_message_bytes(backend.limits.max_message_bytes);

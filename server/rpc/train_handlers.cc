@@ -39,10 +39,10 @@ absl::StatusOr<Target> FindTarget(Call& call, const std::string& name, const v1:
                 latest->lineage};
 }
 
-absl::StatusOr<TrainingSetup> SetUp(const Call& call, const Target& target,
+absl::StatusOr<TrainingSetup> SetUp(Call& call, const Target& target,
                                     const v1::TrainConfig& config) {
   GW_ASSIGN_OR_RETURN(TrainOptions options, DecodeTrainConfig(config));
-  return TrainingSetup{call.backend().training_engine, target.claim, std::move(options),
+  return TrainingSetup{*call.UseEngines().training, target.claim, std::move(options),
                        Fingerprint(config.SerializeAsString())};
 }
 
@@ -162,9 +162,14 @@ class TrainStream {
 
   absl::StatusOr<v1::TrainResponse> EachChunk() {
     TrainingRun run = NewRun(call_, setup_);
+    const std::stop_token draining = call_.backend().scheduler.draining();
     GW_RETURN_IF_ERROR(ForEachChunk(
-        [&](const DataChunk& data, const auto& /*message*/) { return run.Fit({{&data, 1}}); }));
-    return run.Finish();
+        [&](const DataChunk& data, const auto& /*message*/) { return run.Fit({{&data, 1}}); },
+        draining));
+    if (!draining.stop_requested()) return run.Finish();
+    GW_RETURN_IF_ERROR(run.Suspend());
+    return absl::UnavailableError(
+        "the server is shutting down; the same stream will go on from here");
   }
 
   absl::StatusOr<v1::TrainResponse> Online() {
@@ -262,7 +267,7 @@ absl::Status SetWeights(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto request, call.Read<v1::SetWeightsRequest>());
   return Edit(call, request, request->weights(), v1::Version::SET_WEIGHTS, 0,
               [&](const Trained& from, const DataChunk& weights) {
-                return WithWeights(call.backend().training_engine, from, weights);
+                return WithWeights(*call.UseEngines().training, from, weights);
               });
 }
 
@@ -271,7 +276,7 @@ absl::Status ApplyGradients(Call& call) {
   return Edit(call, request, request->gradients(), v1::Version::APPLY_GRADIENTS,
               Fingerprint(request->optimizer().SerializeAsString()),
               [&](const Trained& from, const DataChunk& gradients) {
-                return AfterGradients(call.backend().training_engine, from,
+                return AfterGradients(*call.UseEngines().training, from,
                                       DecodeOptimizer(request->optimizer()), gradients,
                                       call.options().stop);
               });

@@ -1,1 +1,1 @@
-gradwire_library(scheduling PRECOMPILED gradwire_rpc_headers DEPS gradwire_graphs)
+gradwire_library(scheduling PRECOMPILED gradwire_rpc_headers DEPS gradwire_graphs gradwire_plugins)

@@ -27,6 +27,7 @@ class Scheduler {
   Scheduler(int compute_threads, int64_t max_calls);
 
   absl::Status Submit(Lane lane, WorkerPool::Job job);
+  WorkerPool::Loan Lend(Lane lane) { return pools_[static_cast<size_t>(lane)].Lend(); }
 
   // Admits no more calls, and waits up to `grace` for those that it has.
   void Drain(std::chrono::milliseconds grace);

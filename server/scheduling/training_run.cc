@@ -45,8 +45,9 @@ absl::Status TrainingRun::Fit(const Trainer::Data& data) {
   run_.set_chunks(run_.chunks() + 1);
   if (run_.chunks() == 1) GW_RETURN_IF_ERROR(Begin());
   if (claim_.is_repeat() || run_.chunks() < resumed_.chunks()) return absl::OkStatus();
-  if (run_.chunks() == resumed_.chunks() && run_.latest() != resumed_.latest()) {
-    return AbandonCheckpoint();
+  if (run_.chunks() == resumed_.chunks()) {
+    if (run_.latest() != resumed_.latest()) return AbandonCheckpoint();
+    if (resumed_.finished_its_chunk()) return absl::OkStatus();
   }
   return claim_.Explain(trainer_->Fit(
       data, claim_.stop(), [this](const TrainProgress& progress) { return AfterStep(progress); }));
@@ -62,6 +63,19 @@ absl::StatusOr<v1::TrainResponse> TrainingRun::Finish() {
   absl::StatusOr<v1::TrainResponse> response = claim_.Publish(std::move(update), run_.latest());
   claim_.Yield();
   return response;
+}
+
+absl::Status TrainingRun::Suspend() {
+  if (trainer_ == nullptr || run_.chunks() < resumed_.chunks()) return absl::OkStatus();
+  run_.set_finished_its_chunk(true);
+  return SaveCheckpoint();
+}
+
+absl::Status TrainingRun::SaveCheckpoint() {
+  GW_ASSIGN_OR_RETURN(const TrainCheckpoint checkpoint, trainer_->Checkpoint());
+  GW_RETURN_IF_ERROR(claim_.graph().SaveCheckpoint(claim_.head(), checkpoint, run_));
+  last_saved_ = Clock::now();
+  return absl::OkStatus();
 }
 
 absl::Status TrainingRun::Begin() {
@@ -85,9 +99,7 @@ absl::Status TrainingRun::AfterStep(const TrainProgress& progress) {
   const bool is_draining = draining_.stop_requested();
   if (is_draining || Clock::now() - last_saved_ >= interval_) {
     if (is_draining) draining_ = {};
-    GW_ASSIGN_OR_RETURN(const TrainCheckpoint checkpoint, trainer_->Checkpoint());
-    GW_RETURN_IF_ERROR(claim_.graph().SaveCheckpoint(claim_.head(), checkpoint, run_));
-    last_saved_ = Clock::now();
+    GW_RETURN_IF_ERROR(SaveCheckpoint());
   }
   if (setup_.report) setup_.report(progress);
   return absl::OkStatus();

@@ -37,11 +37,14 @@ class TrainingRun {
   // As Trainer::Fit. The first call waits for the graph's turn, which the run then keeps.
   absl::Status Fit(const Trainer::Data& data);
   absl::StatusOr<v1::TrainResponse> Finish();
+  // In place of Finish, between two chunks: leaves a checkpoint.
+  absl::Status Suspend();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   absl::Status Begin();
+  absl::Status SaveCheckpoint();
   absl::Status AfterStep(const TrainProgress& progress);
   // For a stream that began as the checkpoint's did, and then went another way.
   absl::Status AbandonCheckpoint();

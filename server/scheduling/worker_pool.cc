@@ -4,7 +4,7 @@
 #include <system_error>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "engine/tensor/status.h"
 
 namespace gradwire::server {
 
@@ -19,18 +19,34 @@ absl::Status WorkerPool::Submit(Job job) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "the server already has ", jobs_, " calls of this kind, the most --max-calls allows"));
     }
-    try {
-      if (std::ssize(threads_) < std::min(jobs_ + 1, max_threads_)) {
-        threads_.emplace_back([this] { Work(); });
-      }
-    } catch (const std::system_error& error) {
-      return absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
-    }
+    GW_RETURN_IF_ERROR(AddThreadFor(jobs_ + 1));
     waiting_.push_back(std::move(job));
     ++jobs_;
   }
   wake_.notify_one();
   return absl::OkStatus();
+}
+
+absl::Status WorkerPool::AddThreadFor(int64_t jobs) try {
+  if (std::ssize(threads_) < std::min(jobs, max_threads_ + loans_)) {
+    threads_.emplace_back([this] { Work(); });
+  }
+  return absl::OkStatus();
+} catch (const std::system_error& error) {
+  return absl::ResourceExhaustedError(absl::StrCat("cannot start a thread: ", error.what()));
+}
+
+WorkerPool::Loan WorkerPool::Lend() {
+  const std::scoped_lock lock(mutex_);
+  ++loans_;
+  if (!closed_) AddThreadFor(jobs_).IgnoreError();
+  if (!waiting_.empty()) wake_.notify_one();
+  return Loan(this);
+}
+
+void WorkerPool::EndLoan::operator()(WorkerPool* pool) const {
+  const std::scoped_lock lock(pool->mutex_);
+  --pool->loans_;
 }
 
 void WorkerPool::Close() {
@@ -52,7 +68,10 @@ void WorkerPool::Join() {
 void WorkerPool::Work() {
   while (true) {
     std::unique_lock lock(mutex_);
-    wake_.wait(lock, [&] { return closed_ || !waiting_.empty(); });
+    wake_.wait(lock, [&] {
+      const int64_t running = jobs_ - std::ssize(waiting_);
+      return closed_ || (!waiting_.empty() && running < max_threads_ + loans_);
+    });
     if (waiting_.empty()) return;
     const Job job = std::move(waiting_.front());
     waiting_.pop_front();

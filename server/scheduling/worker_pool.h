@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -31,6 +32,14 @@ class WorkerPool {
   // Fails with RESOURCE_EXHAUSTED when full, and with UNAVAILABLE after Close.
   absl::Status Submit(Job job);
 
+  // Held by a job while it may wait for long on something else than a processor. Another job may
+  // run in its place.
+  struct EndLoan {
+    void operator()(WorkerPool* pool) const;
+  };
+  using Loan = std::unique_ptr<WorkerPool, EndLoan>;
+  Loan Lend();
+
   void Close();
   // Returns when there are no jobs, or at the deadline.
   void AwaitIdle(std::chrono::steady_clock::time_point deadline);
@@ -38,6 +47,8 @@ class WorkerPool {
   void Join();
 
  private:
+  // Needs the lock.
+  absl::Status AddThreadFor(int64_t jobs);
   void Work();
 
   const int64_t max_threads_;
@@ -48,6 +59,7 @@ class WorkerPool {
   std::condition_variable idle_;
   std::deque<Job> waiting_;
   int64_t jobs_ = 0;
+  int64_t loans_ = 0;
   bool closed_ = false;
   std::vector<std::jthread> threads_;
 };

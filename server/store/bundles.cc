@@ -26,6 +26,7 @@ int64_t ChecksumOf(absl::string_view bytes, uint64_t seed) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a variant without a value would throw.
 BundleWriter::~BundleWriter() {
   if (unlinked_ == kNoBundle) return;
   // If this fails too, the next start drops it.

@@ -45,14 +45,14 @@ absl::StatusOr<std::map<std::string, StoredGraph>> LoadCatalog(Store& store) {
                 row);
         });
     database.ForEach(
-        "SELECT name, last_number, files, checkpoint FROM graphs", {}, [&](const Row& row) {
+        "SELECT name, last_number, files, checkpoint, device FROM graphs", {}, [&](const Row& row) {
           const auto found = graphs.find(std::string(row.Bytes(0)));
           if (found == graphs.end()) return;
           StoredGraph& graph = found->second;
           graph.checkpoint = row.Int(3);
-          check(
-              graph.versions.back().info.number() == row.Int(1) && Parse(row.Bytes(2), graph.files),
-              row);
+          check(graph.versions.back().info.number() == row.Int(1) &&
+                    Parse(row.Bytes(2), graph.files) && Parse(row.Bytes(4), graph.device),
+                row);
         });
     database.ForEach(
         "SELECT graph, label, number, info FROM labels LEFT JOIN versions "
@@ -89,6 +89,7 @@ void GraphRows::DropVersion(int64_t number) {
 void GraphRows::DropAll() {
   SetCheckpoint(kNoBundle);
   SetFiles({});
+  SetDevice({});
   database_.Run("DELETE FROM versions WHERE graph = ?", {graph_});
   database_.Run("DELETE FROM requests WHERE graph = ?", {graph_});
 }
@@ -111,6 +112,11 @@ void GraphRows::SetCheckpoint(BundleId checkpoint) {
 void GraphRows::SetFiles(const stored::Files& files) {
   database_.Run("UPDATE graphs SET files = ? WHERE name = ?",
                 {Blob{files.SerializeAsString()}, graph_});
+}
+
+void GraphRows::SetDevice(const v1::DeviceChoice& device) {
+  database_.Run("UPDATE graphs SET device = ? WHERE name = ?",
+                {Blob{device.SerializeAsString()}, graph_});
 }
 
 void GraphRows::AddReceipt(absl::string_view request_id, const stored::Receipt& receipt) {

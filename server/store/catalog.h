@@ -25,6 +25,7 @@ struct StoredGraph {
   Labels labels;
   BundleId checkpoint = kNoBundle;
   stored::Files files;
+  v1::DeviceChoice device;
 };
 
 // Those that are not deleted, by name.
@@ -48,6 +49,7 @@ class GraphRows {
   // Drops the one before.
   void SetCheckpoint(BundleId checkpoint);
   void SetFiles(const stored::Files& files);
+  void SetDevice(const v1::DeviceChoice& device);
 
   void AddReceipt(absl::string_view request_id, const stored::Receipt& receipt);
   std::optional<stored::Receipt> FindReceipt(absl::string_view request_id);

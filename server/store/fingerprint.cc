@@ -2,6 +2,9 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
+#include <vector>
+
 namespace gradwire::server {
 
 uint64_t Fingerprint(absl::string_view bytes, uint64_t before) {
@@ -9,7 +12,9 @@ uint64_t Fingerprint(absl::string_view bytes, uint64_t before) {
 }
 
 uint64_t Fingerprint(absl::Span<const NamedTensor> tensors, uint64_t before) {
-  for (const auto& [name, tensor] : tensors) {
+  std::vector<NamedTensor> sorted(tensors.begin(), tensors.end());
+  std::ranges::stable_sort(sorted, {}, &NamedTensor::name);
+  for (const auto& [name, tensor] : sorted) {
     const auto* const sizes = reinterpret_cast<const char*>(tensor.shape().data());
     before = Fingerprint(name, before + static_cast<uint64_t>(tensor.dtype()));
     before = Fingerprint({sizes, tensor.rank() * sizeof(int64_t)}, before);

@@ -10,7 +10,8 @@
 
 namespace gradwire::server {
 
-// Each goes on from `before`, the fingerprint of what came first.
+// Each goes on from `before`, the fingerprint of what came first. The order of tensors is no part
+// of it.
 uint64_t Fingerprint(absl::string_view bytes, uint64_t before = 0);
 uint64_t Fingerprint(absl::Span<const NamedTensor> tensors, uint64_t before);
 

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <system_error>
+#include <thread>
 #include <utility>
 
 #include "engine/tensor/status.h"
@@ -39,6 +41,7 @@ constexpr const char* kSchema = R"sql(
     name TEXT PRIMARY KEY,
     last_number INTEGER NOT NULL,
     files BLOB,
+    device BLOB,
     checkpoint INTEGER REFERENCES bundles ON DELETE SET NULL) WITHOUT ROWID;
   CREATE INDEX graphs_by_checkpoint ON graphs (checkpoint);
   CREATE TABLE versions (
@@ -89,18 +92,44 @@ absl::Status FolderError(const char* action, const std::error_code& error) {
 
 std::error_code LastError() { return {errno, std::generic_category()}; }
 
-// A new folder is on disk only once the one that holds it is.
+// A new name is on disk only once the folder that holds it is.
+void SyncName(const fs::path& path) {
+  const int folder = open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
+}
+
 absl::Status MakeFolder(const fs::path& folder) {
   std::error_code error;
   if (fs::exists(folder, error)) return absl::OkStatus();
   GW_RETURN_IF_ERROR(MakeFolder(folder.parent_path()));
   if (fs::create_directory(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
   if (error) return FolderError("make", error);
-  const int parent = open(folder.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (parent >= 0) {
-    fsync(parent);
-    close(parent);
-  }
+  SyncName(folder);
+  return absl::OkStatus();
+}
+
+// It gets its name only when it is whole. So a file of that name without a store in it is damage.
+absl::Status MakeDatabase(const fs::path& path) {
+  if (fs::exists(fs::path(path) += "-wal"))
+    return Damaged(absl::StrCat(kDatabaseFile, " is missing"));
+  const fs::path draft = fs::path(path) += ".new";
+  std::error_code error;
+  fs::remove(draft, error);
+  GW_ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Connection::Open(draft));
+  // Larger pages are quicker for large versions, and slower for small ones.
+  connection->RunScript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL");
+  GW_RETURN_IF_ERROR(connection->Transact(Connection::Access::kWrite, [](Connection& database) {
+    database.RunScript(kSchema);
+    database.RunScript(absl::StrCat("PRAGMA application_id = ", kApplicationId,
+                                    "; PRAGMA user_version = ", Store::kFormat)
+                           .c_str());
+  }));
+  connection.reset();
+  fs::rename(draft, path, error);
+  if (error) return FolderError("write to", error);
+  SyncName(path);
   return absl::OkStatus();
 }
 
@@ -149,30 +178,25 @@ absl::Status Store::Lock() {
 }
 
 absl::Status Store::Connect() {
-  GW_ASSIGN_OR_RETURN(writer_, Connection::Open(folder_ / kDatabaseFile));
+  const fs::path path = folder_ / kDatabaseFile;
+  if (!fs::exists(path)) GW_RETURN_IF_ERROR(MakeDatabase(path));
+  // SQLite would take it for a new database, and delete its log.
+  if (fs::is_empty(path)) return Damaged(absl::StrCat(kDatabaseFile, " is empty"));
+  GW_ASSIGN_OR_RETURN(writer_, Connection::Open(path));
   writer_->RunScript(kSettings);
-  if (writer_->Run("SELECT count(*) FROM sqlite_schema") != 0 ||
-      writer_->Run("PRAGMA user_version") != 0) {
-    return writer_->Transact(Connection::Access::kRead, CheckFormat);
-  }
-  // Larger pages are quicker for large versions, and slower for small ones.
-  writer_->RunScript(
-      "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL");
-  return Write([](Connection& database) {
-    database.RunScript(kSchema);
-    database.RunScript(absl::StrCat("PRAGMA application_id = ", kApplicationId,
-                                    "; PRAGMA user_version = ", kFormat)
-                           .c_str());
-  });
+  return writer_->Transact(Connection::Access::kRead, CheckFormat);
 }
 
-void Store::Accept() {
+absl::Status Store::Accept() {
+  idle_readers_.clear();
   writer_->AllowCheckpointOnClose();
-  writer_->RunScript("PRAGMA journal_mode = WAL");  // A backup may come without it.
+  writer_->RunScript("PRAGMA journal_mode = WAL");  // A new store or a backup comes without it.
+  GW_RETURN_IF_ERROR(writer_->TakeStatus());
   // On a full disk the server still serves.
   Write([](Connection& database) {
     database.Run("DELETE FROM bundles WHERE id IN unused_bundles");
   }).IgnoreError();
+  return absl::OkStatus();
 }
 
 absl::Status Store::Write(Body body) {
@@ -212,6 +236,7 @@ void Store::Shrink() {
       more = database.Run("PRAGMA freelist_count") > 0 && database.Run("PRAGMA auto_vacuum") != 0;
     });
     if (!status.ok()) return;
+    if (more) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
   const std::scoped_lock lock(write_mutex_);
   writer_->Run("PRAGMA wal_checkpoint(PASSIVE)");

@@ -21,8 +21,9 @@ class Store {
   static absl::StatusOr<std::unique_ptr<Store>> Open(const std::filesystem::path& folder);
   ~Store();
 
-  // Says that what has been read is sound. Drops what a crash left unfinished.
-  void Accept();
+  // Says that what has been read is sound, before any other thread uses it. Drops what a crash left
+  // unfinished.
+  absl::Status Accept();
 
   const std::filesystem::path& folder() const { return folder_; }
 

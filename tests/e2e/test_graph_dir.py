@@ -89,6 +89,15 @@ def test_an_unchanged_file_never_displaces_a_trained_version(serve, folder):
         assert versions(server.client, "m") == [3]
 
 
+def test_a_file_that_was_uploaded_before_does_not_displace_it_either(serve, folder):
+    with serve() as server:
+        server.client.put("m", mlp.network())
+        server.client.train("m", mlp.data(), **mlp.STEP)
+        save(mlp.network(), folder / "m.onnx")
+        await_scans(server, folder)
+        assert versions(server.client, "m") == [1, 2]
+
+
 def test_external_data_is_followed_too(serve, folder):
     save(scale(2), folder / "m.onnx", save_as_external_data=True, location="m.data")
     (folder / "m.data").rename(folder / "late")

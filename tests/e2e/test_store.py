@@ -63,7 +63,10 @@ def test_a_restart_keeps_versions_labels_histories_and_request_ids(serve):
         assert (described.version, described.history) == (2, first.history)
         for number, expected in enumerate(weights, start=1):
             assert_same(server.client.weights("m", version=number), expected)
-        again = server.client.train("m", DATA, epochs=3, validation=DATA, request_id="a", **ADAM)
+        reordered = dict(reversed(DATA.items()))
+        again = server.client.train(
+            "m", reordered, epochs=3, validation=DATA, request_id="a", **ADAM
+        )
         assert (again.repeated, again.version, again.history) == (True, 2, first.history)
         assert versions(server.client, "m") == [1, 2, 3]
 
@@ -157,6 +160,30 @@ def test_shutting_down_leaves_a_checkpoint(serve):
     with serve() as server, pytest.raises(CutOffError) as caught:
         server.client.train("m", DATA, progress=first_report, **options)
     assert caught.value.args[0] > 1
+
+
+def test_shutting_down_saves_a_stream_that_is_waiting_for_data(serve, client, network):
+    chunks = [mlp.rows(mlp.data(100), start, start + 20) for start in range(0, 100, 20)]
+    options = {**ADAM, "train_each_chunk": True}
+    client.train(network, chunks, **options)
+    gone = threading.Event()
+
+    def stalled():
+        yield from chunks[:2]
+        gone.wait()
+
+    def stop_after_two(progress):
+        if progress.steps == 6:
+            server.process.terminate()
+
+    with serve() as server:
+        server.client.put("m", mlp.network())
+        with fails("UNAVAILABLE", "shutting down"):
+            server.client.train("m", stalled(), progress=stop_after_two, **options)
+        gone.set()
+    with serve() as server:
+        assert server.client.train("m", chunks, **options).resumed_steps == 6
+        assert_same(server.client.weights("m"), client.weights(network))
 
 
 def test_data_past_the_memory_budget_gives_the_same_result(serve, data, client, network):
@@ -254,7 +281,7 @@ def test_a_damaged_or_newer_store_is_named_and_left_alone(trained, statement, me
 
 def test_a_cut_or_overwritten_file_is_named_and_left_alone(trained):
     whole = (trained / "gradwire.db").read_bytes()
-    for damaged in (whole[: len(whole) // 2], b"x" * 64 + whole[64:], whole[:40_000] * 9):
+    for damaged in (whole[: len(whole) // 2], b"x" * 64 + whole[64:], whole[:40_000] * 9, b""):
         (trained / "gradwire.db").write_bytes(damaged)
         assert "the store is damaged" in refusal(trained)
 

@@ -268,3 +268,11 @@ def test_training_each_chunk_equals_a_train_for_each(client, put):
     assert result.version == 2
     assert result.history.losses == [loss for each in results for loss in each.history.losses]
     assert_same(client.weights(streamed), client.weights(apart))
+
+
+def test_float16_cross_entropy_over_more_classes_than_float16_can_count(client, put):
+    weight = normal(2, 140_000, dtype="float16") / 10
+    graph = put(model("(float16[N, 2] x) => (float16[] y) { y = MatMul(x, w) }", w=weight))
+    data = {"x": np.ones((2, 2), "float16"), "label": np.array([0, 0])}
+    client.train(graph, data, loss=mlp.CROSS_ENTROPY, optimizer=gradwire.SGD(lr=0.5))
+    np.testing.assert_allclose(client.weights(graph)["w"][:, 0] - weight[:, 0], 0.5, rtol=1e-2)

@@ -139,3 +139,17 @@ def test_the_seed_decides_the_masks(times_kept):
 
 def test_inference_mode_drops_nothing(times_kept):
     assert set(times_kept(2, inference_mode=True)) == {1}
+
+
+def test_running_statistics_behind_a_cast_are_updated(client, put):
+    graph = """(float[N, 1] x) => (float[N, 1] y) {
+        wide_mean = Cast <to = 1> (mean)
+        wide_variance = Cast <to = 1> (variance)
+        y = BatchNormalization <training_mode = 1> (x, scale, bias, wide_mean, wide_variance)
+    }"""
+    one, half = np.ones(1, "float32"), np.ones(1, "float16")
+    name = put(model(graph, scale=one, bias=one, mean=0 * half, variance=half))
+    assert not client.describe(name).weights["mean"].trainable
+    x = np.array([[4], [6]], "float32")
+    client.train(name, {"x": x, "t": x}, loss=gradwire.MeanSquaredError("y", "t"))
+    np.testing.assert_allclose(client.weights(name)["mean"], 0.5, rtol=1e-3)

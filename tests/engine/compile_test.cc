@@ -109,7 +109,7 @@ TEST(CompileTest, FusedAndInPlaceEqualUnfused) {
     outputs[1] = inputs[1];
     std::vector<const Tensor*> arguments;
     for (const Tensor& input : inputs) arguments.push_back(&input);
-    Must(Must(TestDevice().Compile(program, {{0, 0}, {1, 1}}))
+    Must(Must(TestDevice().Compile(program, {.donations = {{0, 0}, {1, 1}}}))
              ->Run(arguments, absl::MakeSpan(outputs), {}));
     for (size_t i = 0; i < outputs.size(); ++i) {
       ASSERT_TRUE(Close(outputs[i], expected[i], 0)) << "output " << i << " of\n"

@@ -109,7 +109,6 @@ TEST_F(EngineTest, StopsAndRefuses) {
   EXPECT_THAT(Evaluate(1, {.stop = stopped.get_token()}), FailsWith(kCancelled, "cancelled"));
   engine_ = Must(Engine::Create({.max_call_bytes = 1000}));
   EXPECT_THAT(Evaluate(1000), FailsWith(kResourceExhausted, "limit is 1000"));
-  EXPECT_THAT(Engine::Create({.device = "npu"}), FailsWith(kNotFound, "no device 'npu'"));
 }
 
 TEST_F(EngineTest, ManyThreadsShareOneEngine) {

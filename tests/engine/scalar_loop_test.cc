@@ -83,7 +83,7 @@ TEST_P(ScalarLoopTest, GivesTheBitsOfOnePlanATrip) {
         rows);
     const Outcome actual = RunScalar(body, arguments, kTrips);
     const Outcome expected =
-        RunLoop(*Must(TestDevice().Device::CompileLoop(body)), body, arguments, kTrips);
+        RunLoop(*Must(TestDevice().Device::CompileLoop(body, 0)), body, arguments, kTrips);
     EXPECT_EQ(Must(actual.trips), kTrips);
     for (size_t i = 0; i < expected.outputs.size(); ++i) {
       EXPECT_TRUE(Close(actual.outputs[i], expected.outputs[i], 0)) << "output " << i;

@@ -72,6 +72,14 @@ TEST_F(RegistryTest, AVersionThatIsOnlyInTheStoreIsNotQuick) {
   EXPECT_EQ(graph->Pin({2}, /*quickly=*/true).value()->lineage, Latest(*graph)->lineage);
 }
 
+TEST_F(RegistryTest, AVersionLeavesMemoryWithItsLabelOrWhenOthersAreNamed) {
+  const auto graph = PutLine();
+  for (int i = 0; i < 7; ++i) ASSERT_TRUE(PutLine()->SetLabel("prod", 0).ok());
+  EXPECT_EQ(forgotten_.size(), 7);
+  for (int64_t number = 1; number <= 6; ++number) ASSERT_TRUE(graph->Pin({number}).ok());
+  EXPECT_EQ(forgotten_.size(), 7 + 2);
+}
+
 TEST_F(RegistryTest, AnUploadEndsTheEraAndResetsTheOptimiser) {
   const auto graph = PutLine();
   AddTrained(*graph);

@@ -10,6 +10,9 @@ target_compile_definitions(gradwire_kernels PUBLIC HWY_BROKEN_EMU128=1)
 target_compile_options(gradwire_kernels PRIVATE -ffp-contract=off -fno-math-errno)
 # Each file includes itself once for each SIMD target.
 set_target_properties(gradwire_kernels PROPERTIES DISABLE_PRECOMPILE_HEADERS ON UNITY_BUILD OFF)
+# The simulator's plugin has a private copy.
+set_target_properties(gradwire_kernels PROPERTIES
+  POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 if(GRADWIRE_SANITIZE)
   # Checking the address and scope of every temporary vector makes a file take minutes to compile.
   # Loads, stores and arithmetic are still checked.

@@ -46,4 +46,21 @@ absl::StatusOr<OnnxFiles> ExportProgram(const ProgramPtr& program,
                                         const ProgramSignature& signature,
                                         const ExportOptions& options = {});
 
+// Whether an instruction has a form as one node, apart from its usual one: Gemm for a product of
+// matrices, and for an element-wise primitive that ONNX lacks, its name in kPrimitiveDomain.
+inline constexpr const char* kPrimitiveDomain = "ai.gradwire.primitive";
+bool HasWholeForm(const Program& program, ValueId id);
+
+struct DeviceModel {
+  std::string onnx;                    // A serialised ModelProto, without external data.
+  std::vector<std::string> operators;  // Of all nodes but the Identity before each output.
+};
+
+// As ExportProgram, but float16 stays float16, and each instruction's result has its type declared.
+// `constants` is empty or has one for each input. `whole` says which instructions take that form if
+// they have it.
+absl::StatusOr<DeviceModel> ExportForDevice(const Program& program,
+                                            absl::Span<const Tensor> constants,
+                                            const std::vector<bool>& whole);
+
 }  // namespace gradwire

@@ -19,7 +19,7 @@ inline constexpr int64_t kExportOpset = 18;
 class GraphWriter {
  public:
   struct WrittenNode {
-    std::string op;
+    std::string op;  // After its domain and a dot, unless that is ONNX's own.
     Strings inputs;
     Strings outputs;
     Attributes attributes;  // Integers, floats, strings and lists of integers.
@@ -72,6 +72,9 @@ struct Writing {
 
   const Instruction& operand(int index) const { return program[instruction.operands[index]]; }
 };
+
+// Returns the name of its result. `arguments` are the names of the program's inputs.
+std::string WriteInstruction(const Writing& writing, const Strings& arguments);
 
 // Writes all of a program, applied to `arguments`, and returns the names of its outputs.
 Strings WriteProgram(const Program& program, const Strings& arguments, GraphWriter& graph);

@@ -61,8 +61,13 @@ void SetInferenceMode(onnx::GraphProto& graph, ConstantNames& constants) {
 void SetInferenceMode(onnx::ModelProto& model) {
   ConstantNames constants;
   SetInferenceMode(*model.mutable_graph(), constants);
+  // Unless the graph takes a flag, one that reaches a function is a constant too.
+  const bool takes_a_flag = std::ranges::any_of(model.graph().input(), [](const auto& input) {
+    return input.type().tensor_type().elem_type() == onnx::TensorProto::BOOL;
+  });
   for (onnx::FunctionProto& function : *model.mutable_functions()) {
     constants.clear();
+    if (!takes_a_flag) constants.insert(function.input().begin(), function.input().end());
     SetInferenceMode(*function.mutable_node(), constants);
   }
 }

@@ -155,8 +155,10 @@ std::string WriteCrossEntropySlope(const Writing& w) {
   return g.Add("Sub", {g.Add("Softmax", {w.operands[0]}), one_hot});
 }
 
+}  // namespace
+
 // It has no default, so that the compiler asks for the rule of each new primitive.
-std::string Write(const Writing& w, const Strings& arguments) {
+std::string WriteInstruction(const Writing& w, const Strings& arguments) {
   const Instruction& instruction = w.instruction;
   const Dims& attributes = instruction.attributes;
   const bool is_bool = instruction.type.dtype == DType::kBool;
@@ -225,13 +227,11 @@ std::string Write(const Writing& w, const Strings& arguments) {
   std::unreachable();
 }
 
-}  // namespace
-
 Strings WriteProgram(const Program& program, const Strings& arguments, GraphWriter& graph) {
   Strings names;
   for (const Instruction& instruction : program.instructions) {
-    names.push_back(
-        Write({graph, program, instruction, Pick(names, instruction.operands)}, arguments));
+    names.push_back(WriteInstruction(
+        {graph, program, instruction, Pick(names, instruction.operands)}, arguments));
   }
   return Pick(names, program.outputs);
 }

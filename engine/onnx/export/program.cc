@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "engine/compile/widen.h"
@@ -37,7 +38,9 @@ void Write(const Attribute& attribute, onnx::AttributeProto& proto) {
 }
 
 void Write(const GraphWriter::WrittenNode& node, onnx::NodeProto& proto) {
-  proto.set_op_type(node.op);
+  const size_t dot = node.op.rfind('.');
+  if (dot != std::string::npos) proto.set_domain(node.op.substr(0, dot));
+  proto.set_op_type(node.op.substr(dot + 1));
   proto.mutable_input()->Assign(node.inputs.begin(), node.inputs.end());
   proto.mutable_output()->Assign(node.outputs.begin(), node.outputs.end());
   for (const auto& [name, value] : node.attributes) {
@@ -47,6 +50,66 @@ void Write(const GraphWriter::WrittenNode& node, onnx::NodeProto& proto) {
   }
 }
 
+// One model, from the nodes that its writer has been given.
+class ModelWriter {
+ public:
+  // An input that has a tensor becomes an initializer.
+  ModelWriter(const Program& program, const ProgramSignature& signature) : program_(program) {
+    model_.set_ir_version(kIrVersion);
+    model_.set_producer_name("gradwire");
+    model_.add_opset_import()->set_version(kExportOpset);
+    graph().set_name("program");
+    for (const auto& [name, tensor] : signature.inputs) {
+      const TensorType& type = program[program.inputs[inputs_.size()]].type;
+      inputs_.push_back(writer_.names().Fresh(name));
+      tensor ? AddInitializer(inputs_.back(), tensor)
+             : Declare(inputs_.back(), type, *graph().add_input());
+    }
+    for (const std::string& name : signature.outputs)
+      outputs_.push_back(writer_.names().Fresh(name));
+  }
+
+  GraphWriter& writer() { return writer_; }
+  const Strings& inputs() const { return inputs_; }
+  onnx::ModelProto& model() { return model_; }
+  onnx::GraphProto& graph() { return *model_.mutable_graph(); }
+
+  absl::StatusOr<OnnxFiles> Finish(const Strings& results, const ExportOptions& options) {
+    GW_RETURN_IF_ERROR(writer_.status());
+    for (const auto& [name, tensor] : writer_.constants()) AddInitializer(name, tensor);
+    for (const GraphWriter::WrittenNode& node : writer_.nodes()) Write(node, *graph().add_node());
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      Write({"Identity", {results[i]}, {outputs_[i]}}, *graph().add_node());
+      Declare(outputs_[i], program_[program_.outputs[i]].type, *graph().add_output());
+    }
+    return ToFiles(std::move(model_), tensors_, options);
+  }
+
+ private:
+  void AddInitializer(const std::string& name, const Tensor& tensor) {
+    onnx::TensorProto& proto = *graph().add_initializer();
+    proto.set_name(name);
+    Outline(tensor, tensors_, proto);
+  }
+
+  const Program& program_;
+  onnx::ModelProto model_;
+  std::vector<Tensor> tensors_;
+  GraphWriter writer_;
+  Strings inputs_;
+  Strings outputs_;
+};
+
+std::string WriteWhole(const Writing& w) {
+  const Instruction& instruction = w.instruction;
+  if (instruction.op != Op::kMatMul) {
+    return w.graph.Add(absl::StrCat(kPrimitiveDomain, ".", Name(instruction.op)), w.operands);
+  }
+  return w.graph.Add(
+      "Gemm", w.operands,
+      {{"transA", instruction.attributes[0]}, {"transB", instruction.attributes[1]}});
+}
+
 }  // namespace
 
 absl::StatusOr<OnnxFiles> ExportProgram(const ProgramPtr& program,
@@ -54,39 +117,53 @@ absl::StatusOr<OnnxFiles> ExportProgram(const ProgramPtr& program,
                                         const ExportOptions& options) {
   // The file then rounds where the engine does, and needs no kernel for floats of 16 bits.
   GW_ASSIGN_OR_RETURN(const ProgramPtr wide, WidenFloat16(program));
-  onnx::ModelProto model;
-  model.set_ir_version(kIrVersion);
-  model.set_producer_name("gradwire");
-  model.add_opset_import()->set_version(kExportOpset);
-  onnx::GraphProto& graph = *model.mutable_graph();
-  graph.set_name("program");
-  std::vector<Tensor> tensors;
-  const auto add_initializer = [&](const std::string& name, const Tensor& tensor) {
-    onnx::TensorProto& proto = *graph.add_initializer();
-    proto.set_name(name);
-    Outline(tensor, tensors, proto);
-  };
+  ModelWriter model(*wide, signature);
+  return model.Finish(WriteProgram(*wide, model.inputs(), model.writer()), options);
+}
 
-  GraphWriter writer;
-  Strings inputs;
-  for (const auto& [name, tensor] : signature.inputs) {
-    const TensorType& type = (*wide)[wide->inputs[inputs.size()]].type;
-    inputs.push_back(writer.names().Fresh(name));
-    tensor ? add_initializer(inputs.back(), tensor)
-           : Declare(inputs.back(), type, *graph.add_input());
-  }
-  Strings outputs;
-  for (const std::string& name : signature.outputs) outputs.push_back(writer.names().Fresh(name));
+bool HasWholeForm(const Program& program, ValueId id) {
+  using enum Op;
+  const Instruction& instruction = program[id];
+  const Op op = instruction.op;
+  if (!IsFloat(instruction.type.dtype)) return false;
+  if (op == kMatMul) return instruction.type.rank() == 2;
+  if (!IsElementwise(op) || op == kRelu || op == kSigmoid || op == kTanh || op == kSoftplus)
+    return false;
+  // The activations come after kRelu.
+  return op > kRelu || op == kZeroMul || op == kExpm1 || op == kLog1p;
+}
 
-  const Strings results = WriteProgram(*wide, inputs, writer);
-  GW_RETURN_IF_ERROR(writer.status());
-  for (const auto& [name, tensor] : writer.constants()) add_initializer(name, tensor);
-  for (const GraphWriter::WrittenNode& node : writer.nodes()) Write(node, *graph.add_node());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    Write({"Identity", {results[i]}, {outputs[i]}}, *graph.add_node());
-    Declare(outputs[i], (*wide)[wide->outputs[i]].type, *graph.add_output());
+absl::StatusOr<DeviceModel> ExportForDevice(const Program& program,
+                                            absl::Span<const Tensor> constants,
+                                            const std::vector<bool>& whole) {
+  ProgramSignature signature{.outputs = Strings(program.outputs.size(), "output")};
+  for (size_t i = 0; i < program.inputs.size(); ++i) {
+    signature.inputs.push_back({"input", constants.empty() ? Tensor() : constants[i]});
   }
-  return ToFiles(std::move(model), tensors, options);
+  ModelWriter model(program, signature);
+  Strings names;
+  for (ValueId id = 0; id < program.size(); ++id) {
+    const Writing writing{model.writer(), program, program[id], Pick(names, program[id].operands)};
+    const size_t nodes = model.writer().nodes().size();
+    names.push_back(whole[id] && HasWholeForm(program, id)
+                        ? WriteWhole(writing)
+                        : WriteInstruction(writing, model.inputs()));
+    if (model.writer().nodes().size() == nodes) continue;
+    Declare(names.back(), program[id].type, *model.graph().add_value_info());
+  }
+  DeviceModel result;
+  for (const GraphWriter::WrittenNode& node : model.writer().nodes())
+    result.operators.push_back(node.op);
+  if (std::ranges::any_of(result.operators,
+                          [](const std::string& op) { return op.contains('.'); })) {
+    onnx::OperatorSetIdProto& opset = *model.model().add_opset_import();
+    opset.set_domain(kPrimitiveDomain);
+    opset.set_version(1);
+  }
+  GW_ASSIGN_OR_RETURN(OnnxFiles files, model.Finish(Pick(names, program.outputs), {}));
+  if (!files.data.empty()) return absl::UnimplementedError("its constants pass 2 GiB");
+  result.onnx = std::move(files.model);
+  return result;
 }
 
 }  // namespace gradwire

@@ -29,7 +29,7 @@ const Dims& ShapeOfY(const Writing& w) {
   return (is_second ? w.operand(1) : w.instruction).type.shape;
 }
 
-// Each operator works without padding, on exactly the span that the windows cover.
+// Most operators work without padding, on exactly the span that the windows cover.
 class WindowWriter {
  public:
   explicit WindowWriter(const Writing& w)
@@ -53,16 +53,16 @@ class WindowWriter {
   std::string Write() {
     switch (w_.instruction.op) {
       case Op::kConv:
-        return Result(graph_.Add("Conv", {Padded(0, 0), w_.operands[1]}, Grouped(Sliding())));
+        return Result(Slide("Conv", 0, {w_.operands[1]}, Grouped(Sliding())));
       case Op::kConvInputAdjoint:
         return Unpadded(
             graph_.Add("ConvTranspose", {Image(0), w_.operands[1]}, Grouped(Sliding())));
       case Op::kConvWeightAdjoint:
         return WeightAdjoint();
       case Op::kMaxPool:
-        return Result(Pooled(1));
+        return Result(Slide("MaxPool", -HUGE_VAL, {}, Sliding()));
       case Op::kMaxPoolPick:
-        return Result(graph_.Add("Gather", {Flat(Padded(1, 0)), Pooled(2)}));
+        return Result(graph_.Add("Gather", {Flat(Padded(1, 0)), Winners()}));
       default:
         return Spread();
     }
@@ -84,12 +84,14 @@ class WindowWriter {
 
   std::string Image(int operand) {
     const Dims shape = Joined({batch_}, DimSpan(w_.operand(operand).type.shape).last(rank_ + 1));
-    return graph_.Transpose(graph_.Reshape(w_.operands[operand], shape),
+    const std::string& x = w_.operands[operand];
+    return graph_.Transpose(shape == w_.operand(operand).type.shape ? x : graph_.Reshape(x, shape),
                             Joined({0, rank_ + 1}, Axes(1, rank_)));
   }
   std::string Result(const std::string& image) {
-    return graph_.Reshape(graph_.Transpose(image, Joined(Joined({0}, Axes(2, rank_)), {1})),
-                          w_.instruction.type.shape);
+    const Dims& shape = w_.instruction.type.shape;
+    const std::string last = graph_.Transpose(image, Joined(Joined({0}, Axes(2, rank_)), {1}));
+    return std::ssize(shape) == rank_ + 2 ? last : graph_.Reshape(last, shape);
   }
 
   // Pads and crops, with `sign` times the window's padding in front.
@@ -119,14 +121,30 @@ class WindowWriter {
   }
   std::string Unpadded(const std::string& x) { return Result(Resized(x, span_, lengths_, -1, 0)); }
 
-  // The maxima, or with two outputs their flat positions in the padded image.
-  std::string Pooled(int outputs) {
-    return graph_.AddMany("MaxPool", {Padded(0, -HUGE_VAL)}, Sliding(), outputs).back();
+  // With the operator's own padding, if every runtime takes that: it saves them a copy.
+  std::string Slide(const char* op, double fill, Strings inputs, Attributes attributes) {
+    Dims before;
+    Dims after;
+    for (const WindowAxis& axis : window_.axes) {
+      const auto fits = [&](int64_t pad) { return pad >= 0 && pad < axis.size; };
+      if (!fits(axis.pad_before) || !fits(axis.pad_after) || axis.dilation != 1) break;
+      before.push_back(axis.pad_before);
+      after.push_back(axis.pad_after);
+    }
+    const bool pads_itself = std::ssize(before) == rank_;
+    if (pads_itself) attributes["pads"] = Joined(before, after);
+    inputs.insert(inputs.begin(), pads_itself ? Image(0) : Padded(0, fill));
+    return graph_.Add(op, std::move(inputs), std::move(attributes));
+  }
+
+  // The flat positions of the maxima in the padded image.
+  std::string Winners() {
+    return graph_.AddMany("MaxPool", {Padded(0, -HUGE_VAL)}, Sliding(), 2).back();
   }
 
   std::string Spread() {
     const Dims shape = Joined({batch_, channels_}, span_);
-    const Strings inputs = {graph_.Expand(Scalar(0), {Product(shape)}), Flat(Pooled(2)),
+    const Strings inputs = {graph_.Expand(Scalar(0), {Product(shape)}), Flat(Winners()),
                             Flat(Image(1))};
     const Attributes adding = {{"reduction", std::string("add")}};
     return Unpadded(graph_.Reshape(graph_.Add("ScatterElements", inputs, adding), shape));

@@ -62,6 +62,18 @@ std::vector<RunningStatistic> AddStatistics(OnnxGraph& graph, absl::Span<const W
                                             UniqueNames& names) {
   // A layer that is called twice updates its statistics twice. Empty if it cannot.
   std::map<std::string, std::string> latest;
+  // A graph of mixed precision casts its statistics on their way in.
+  std::map<std::string, std::string> originals;
+  const auto original = [&](const std::string& name) {
+    const auto found = originals.find(name);
+    return found != originals.end() ? found->second : name;
+  };
+  ForEachNode(graph, [&](const OnnxNode& node) {
+    const bool copies = node.op->name == "Cast" || node.op->name == "Identity";
+    if (copies && node.inputs.size() == 1 && node.outputs.size() == 1) {
+      originals[node.outputs[0]] = original(node.inputs[0]);
+    }
+  });
   std::vector<OnnxNode> added;
   for (const OnnxNode& node : graph.nodes) {
     if (!UsesBatchStatistics(node)) continue;
@@ -71,7 +83,7 @@ std::vector<RunningStatistic> AddStatistics(OnnxGraph& graph, absl::Span<const W
     }
     update.inputs = {node.inputs[0]};
     for (const std::string& name : absl::MakeConstSpan(node.inputs).subspan(kRunningMean)) {
-      std::string& current = latest.try_emplace(name, name).first->second;
+      std::string& current = latest.try_emplace(original(name), original(name)).first->second;
       update.inputs.push_back(current);
       current = update.outputs.emplace_back(names.Fresh("gradwire:statistic"));
     }
@@ -80,7 +92,8 @@ std::vector<RunningStatistic> AddStatistics(OnnxGraph& graph, absl::Span<const W
     for (const OnnxGraph* inner : SubgraphsOf(outer)) {
       ForEachNode(*inner, [&](const OnnxNode& node) {
         if (!UsesBatchStatistics(node)) return;
-        latest[node.inputs[kRunningMean]] = latest[node.inputs[kRunningMean + 1]] = "";
+        for (const size_t i : {kRunningMean, kRunningMean + 1})
+          latest[original(node.inputs[i])] = "";
       });
     }
   }

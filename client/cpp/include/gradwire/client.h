@@ -130,6 +130,8 @@ class Client {
   absl::Status DeleteLabel(const std::string& graph, const std::string& label) const;
   // Publishes a copy of a version as the latest: by default of the one before the served version.
   absl::StatusOr<Version> Rollback(const std::string& graph, const VersionChoice& to = {}) const;
+  // One that names no device follows the server's choice.
+  absl::Status SetDevice(const std::string& graph, const DeviceChoice& choice) const;
 
   absl::StatusOr<VersionedTensors> Evaluate(const std::string& graph, const Tensors& inputs,
                                             const EvaluateOptions& options = {}) const;

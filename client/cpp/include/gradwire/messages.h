@@ -120,6 +120,19 @@ struct GraphEntry {
   int64_t served_version = 0;
 };
 
+struct DeviceChoice {
+  std::string device;
+  bool allow_float16 = false;
+};
+
+// Where one operation of a node runs.
+struct Placement {
+  std::string node;
+  std::string operation;
+  std::string device;
+  std::string reason;  // Why it runs on the CPU.
+};
+
 struct GraphInfo {
   std::string name;
   int64_t version = 0;
@@ -132,6 +145,8 @@ struct GraphInfo {
   // How many such nodes are in training mode.
   int64_t batch_normalizations = 0;
   int64_t dropouts = 0;
+  DeviceChoice device;
+  std::vector<Placement> placements;  // Empty on the CPU.
 };
 
 struct ExportOptions {

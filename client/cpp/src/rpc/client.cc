@@ -1,5 +1,7 @@
 #include "gradwire/client.h"
 
+#include <google/protobuf/empty.pb.h>
+
 #include <utility>
 
 #include "client/cpp/src/rpc/codec.h"
@@ -220,6 +222,16 @@ absl::StatusOr<Version> Client::Rollback(const std::string& graph, const Version
   const auto request = RequestFor<v1::RollbackRequest>(graph, to);
   BIND_OR_RETURN(response, Call<v1::Version>(endpoint_, "Rollback", request));
   return Decode(response);
+}
+
+absl::Status Client::SetDevice(const std::string& graph, const DeviceChoice& choice) const {
+  v1::SetDeviceRequest request;
+  request.set_graph(graph);
+  if (!choice.device.empty()) {
+    request.mutable_choice()->set_device(choice.device);
+    request.mutable_choice()->set_allow_float16(choice.allow_float16);
+  }
+  return Call<google::protobuf::Empty>(endpoint_, "SetDevice", request).status();
 }
 
 absl::StatusOr<VersionedTensors> Client::Evaluate(const std::string& graph, const Tensors& inputs,

@@ -153,7 +153,11 @@ GraphInfo Decode(const v1::Graph& graph) {
                  .version = graph.version(),
                  .history = DecodeHistory(graph.history()),
                  .batch_normalizations = graph.batch_normalizations(),
-                 .dropouts = graph.dropouts()};
+                 .dropouts = graph.dropouts(),
+                 .device = {graph.device().device(), graph.device().allow_float16()}};
+  for (const v1::Placement& each : graph.placements()) {
+    info.placements.push_back({each.node(), each.operation(), each.device(), each.reason()});
+  }
   for (const v1::Tie& tie : graph.possible_ties()) {
     info.possible_ties.push_back({tie.leader(), tie.follower()});
   }

@@ -90,6 +90,7 @@ class Client(_Computing):
     versions = blocking(GraphCalls.versions)
     label = blocking(GraphCalls.label)
     unlabel = blocking(GraphCalls.unlabel)
+    set_device = blocking(GraphCalls.set_device)
     rollback = blocking(GraphCalls.rollback)
     delete = blocking(GraphCalls.delete)
     list = blocking(GraphCalls.list)

@@ -204,6 +204,18 @@ class GraphCalls:
         reply = await self._ask("Rollback", request, timeout)
         return _results.to_version(pb.Version.FromString(reply))
 
+    async def set_device(
+        self,
+        graph: str,
+        device: str | None,
+        *,
+        allow_float16: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        """Chooses one of `info().devices` for the graph. None follows the server's choice."""
+        choice = pb.DeviceChoice(device=device, allow_float16=allow_float16) if device else None
+        await self._ask("SetDevice", pb.SetDeviceRequest(graph=graph, choice=choice), timeout)
+
     async def delete(
         self, graph: str, version: int | str | None = None, *, timeout: float | None = None
     ) -> None:

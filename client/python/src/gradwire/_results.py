@@ -142,6 +142,17 @@ class Version:
 
 
 @dataclass(frozen=True)
+class Placement:
+    """Where one operation of a node runs."""
+
+    node: str
+    operation: str
+    device: str
+    reason: str
+    """Why it runs on the CPU."""
+
+
+@dataclass(frozen=True)
 class Graph:
     name: str
     version: int
@@ -158,6 +169,10 @@ class Graph:
     batch_normalizations: int
     """How many such nodes are in training mode."""
     dropouts: int
+    device: str
+    allow_float16: bool
+    placements: list[Placement]
+    """Empty on the CPU."""
 
 
 @dataclass(frozen=True)
@@ -228,6 +243,9 @@ def to_graph(graph: pb.Graph) -> Graph:
         possible_ties=[(tie.leader, tie.follower) for tie in graph.possible_ties],
         batch_normalizations=graph.batch_normalizations,
         dropouts=graph.dropouts,
+        device=graph.device.device,
+        allow_float16=graph.device.allow_float16,
+        placements=[Placement(p.node, p.operation, p.device, p.reason) for p in graph.placements],
     )
 
 

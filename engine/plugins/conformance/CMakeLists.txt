@@ -1,0 +1,4 @@
+add_executable(gradwire-conformance)
+gradwire_sources(gradwire-conformance)
+target_precompile_headers(gradwire-conformance REUSE_FROM gradwire_headers)
+target_link_libraries(gradwire-conformance PRIVATE gradwire_autodiff gradwire_cpu gradwire_plugins)
