@@ -11,6 +11,7 @@ from pathlib import Path
 from . import report
 from .accuracy import disagreement, swish_ulps
 from .durable_section import measure_durable
+from .plugin_section import measure_plugin
 from .rows import TARGETS, draw_rows
 from .sides import engine
 from .timing import Settings, Timing, measure, measure_alone
@@ -94,6 +95,10 @@ def main() -> None:
         print("\n## Training while serving: the same MLP", flush=True)
         durable = measure_durable(settings)
         report.print_durable(durable.rates, durable.latencies)
+        if "openvino" in arguments.peers:
+            print("\n## The openvino plugin, on OpenVINO's CPU device", flush=True)
+            plugin = measure_plugin(settings)
+            report.print_plugin(through_server=plugin.engine, direct=plugin.gross)
     if disagreements:
         sys.exit("\nRESULTS DIFFER\n" + "\n".join(disagreements))
 

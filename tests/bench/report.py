@@ -139,3 +139,14 @@ def print_durable(rates: dict[str, float], latencies: dict[str, dict[str, float]
         lines.append([name, *times, f"{over_idle:.2f}x"])
     _print_table(lines)
     print("Target: a p99 within 3x of the idle server's.")
+
+
+def print_plugin(*, through_server: float, direct: float) -> None:
+    times = [duration(through_server), duration(direct), f"{through_server / direct:.2f}x"]
+    _print_table(
+        [
+            ["Work", "From the Python client", "OpenVINO directly", "Over direct"],
+            ["Evaluate ResNet-18", *times],
+        ]
+    )
+    print("Target: within 1.15x.")

@@ -13,6 +13,7 @@ SMALL_MLP = Mlp((32, 64, 64, 10), "relu")
 SURROGATE = Mlp((16, 64, 64, 64, 1), "tanh")
 RESNET18 = Exported(zoo.RESNET18, (3, 224, 224), (1000,), "relu")
 SMALL_EVALUATE = Row("Evaluate MLP 32-64-64-10, batch 1", Evaluate(), SMALL_MLP, batch=1, target=2)
+RESNET_EVALUATE = Row("Evaluate ResNet-18, 1x3x224x224", Evaluate(), RESNET18, batch=1, target=1.5)
 
 TARGETS = [
     Row("Adam step, MLP 32-64-64-10, batch 32", Train(steps=256), SMALL_MLP, batch=32, target=2),
@@ -54,7 +55,7 @@ TARGETS = [
     Row("Hessian of the same", Hessian(), SURROGATE, batch=1, target=2.5),
     Row("Gradient through 1,000 RK4 steps", Gradient(), LotkaVolterra(1000), batch=1, target=3),
     SMALL_EVALUATE,
-    Row("Evaluate ResNet-18, 1x3x224x224", Evaluate(), RESNET18, batch=1, target=1.5),
+    RESNET_EVALUATE,
     Row("Input gradient, ResNet-18", Gradient(), RESNET18, batch=1, target=2),
     Row(
         "Evaluate MiniLM-L6, 128 tokens",

@@ -29,3 +29,12 @@ def test_the_cnn_learns_from_a_few_rows(server_binary):
     output = run("fashion_cnn.py", server_binary, *flags)
     validation, test = map(float, re.findall(r"accuracy:? ([\d.]+)%", output))
     assert abs(validation - test) < 4
+
+
+def test_the_demo_learns_as_well_on_the_simulator(server_binary, tmp_path):
+    def accuracy(device):
+        flags = ["--device", device, "--output", tmp_path, "--epochs", "1", "--min-accuracy", "0.8"]
+        output = run("fashion_mnist.py", server_binary, *flags)
+        return float(re.search(r"Test accuracy: ([\d.]+)%", output)[1])
+
+    assert abs(accuracy("npu-sim") - accuracy("cpu")) < 0.5

@@ -1,6 +1,11 @@
 #include "engine/onnx/export/graph_writer.h"
 
+#include <algorithm>
+#include <numeric>
+#include <ranges>
 #include <utility>
+
+#include "absl/container/flat_hash_set.h"
 
 namespace gradwire {
 
@@ -41,6 +46,35 @@ std::string GraphWriter::Cast(const std::string& x, DType dtype) {
 
 std::string GraphWriter::Transpose(const std::string& x, Dims permutation) {
   return Add("Transpose", {x}, {{"perm", std::move(permutation)}});
+}
+
+std::string GraphWriter::ChannelsFirst(const std::string& x, int64_t rank) {
+  if (CameChannelsFirst(x)) return channels_first_[x];
+  Dims axes(rank);
+  std::ranges::iota(axes, 0);
+  std::rotate(axes.begin() + 1, axes.end() - 1, axes.end());
+  return Transpose(x, std::move(axes));
+}
+
+std::string GraphWriter::ChannelsLast(const std::string& image, int64_t rank) {
+  Dims axes(rank);
+  std::ranges::iota(axes, 0);
+  std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
+  std::string x = Transpose(image, std::move(axes));
+  channels_first_[x] = image;
+  return x;
+}
+
+void GraphWriter::KeepOnly(const Strings& results) {
+  absl::flat_hash_set<std::string> needed(results.begin(), results.end());
+  const auto is_unused = [&](const WrittenNode& node) {
+    return std::ranges::none_of(node.outputs,
+                                [&](const std::string& name) { return needed.contains(name); });
+  };
+  for (const WrittenNode& node : std::views::reverse(nodes_)) {
+    if (!is_unused(node)) needed.insert(node.inputs.begin(), node.inputs.end());
+  }
+  std::erase_if(nodes_, is_unused);
 }
 
 std::string GraphWriter::Range(int64_t start, int64_t count, int64_t step) {

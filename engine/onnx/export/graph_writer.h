@@ -44,6 +44,15 @@ class GraphWriter {
   // The int64 numbers start, start + step, ... of which there are `count`.
   std::string Range(int64_t start, int64_t count, int64_t step = 1);
 
+  // Between the engine's images, [N, spatial..., C], and ONNX's, [N, C, spatial...]. There and back
+  // adds nothing that stays, as not every runtime would see that the two cancel.
+  std::string ChannelsFirst(const std::string& x, int64_t rank);
+  std::string ChannelsLast(const std::string& image, int64_t rank);
+  bool CameChannelsFirst(const std::string& x) const { return channels_first_.contains(x); }
+
+  // Removes the nodes that none of `results` depends on.
+  void KeepOnly(const Strings& results);
+
   // Returns a name to go on with.
   std::string Fail(const absl::Status& status) {
     status_.Update(status);
@@ -60,6 +69,7 @@ class GraphWriter {
   std::vector<WrittenNode> nodes_;
   std::vector<NamedTensor> constants_;
   absl::flat_hash_map<std::string, std::string> small_constants_;  // By their types and bytes.
+  absl::flat_hash_map<std::string, std::string> channels_first_;   // By what ChannelsLast gave.
   absl::Status status_;
 };
 
@@ -81,5 +91,8 @@ Strings WriteProgram(const Program& program, const Strings& arguments, GraphWrit
 
 // The rule for the primitives of Family::kWindow. Returns the name of the result.
 std::string WriteWindow(const Writing& writing);
+
+// The element-wise operator `op`. Between windows, it works in their layout.
+std::string WriteElementwise(const Writing& writing, const char* op);
 
 }  // namespace gradwire

@@ -172,7 +172,9 @@ std::string WriteInstruction(const Writing& w, const Strings& arguments) {
     case kEqual: case kLess: case kFloor: case kRound: case kAtan: case kNeg: case kAbs: case kSign:
     case kAdd: case kSub: case kMul: case kDiv: case kMin: case kMax: case kPow: case kSqrt:
     case kExp: case kLog: case kErf: case kSin: case kCos: case kRelu: case kSigmoid: case kTanh:
-    case kSoftplus: case kSoftmax: case kLogSoftmax:
+    case kSoftplus:
+      return WriteElementwise(w, Name(instruction.op));
+    case kSoftmax: case kLogSoftmax:
       return Direct(w, Name(instruction.op));
 
     case kLeakyRelu: case kLeakyReluSlope: case kGeneralRelu: case kGeneralReluSlope:

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "engine/compile/widen.h"
 #include "engine/onnx/export/export.h"
 #include "engine/onnx/export/files.h"
@@ -118,7 +119,9 @@ absl::StatusOr<OnnxFiles> ExportProgram(const ProgramPtr& program,
   // The file then rounds where the engine does, and needs no kernel for floats of 16 bits.
   GW_ASSIGN_OR_RETURN(const ProgramPtr wide, WidenFloat16(program));
   ModelWriter model(*wide, signature);
-  return model.Finish(WriteProgram(*wide, model.inputs(), model.writer()), options);
+  const Strings results = WriteProgram(*wide, model.inputs(), model.writer());
+  model.writer().KeepOnly(results);
+  return model.Finish(results, options);
 }
 
 bool HasWholeForm(const Program& program, ValueId id) {
@@ -144,23 +147,29 @@ absl::StatusOr<DeviceModel> ExportForDevice(const Program& program,
   Strings names;
   for (ValueId id = 0; id < program.size(); ++id) {
     const Writing writing{model.writer(), program, program[id], Pick(names, program[id].operands)};
-    const size_t nodes = model.writer().nodes().size();
     names.push_back(whole[id] && HasWholeForm(program, id)
                         ? WriteWhole(writing)
                         : WriteInstruction(writing, model.inputs()));
-    if (model.writer().nodes().size() == nodes) continue;
-    Declare(names.back(), program[id].type, *model.graph().add_value_info());
   }
+  const Strings results = Pick(names, program.outputs);
+  model.writer().KeepOnly(results);
   DeviceModel result;
-  for (const GraphWriter::WrittenNode& node : model.writer().nodes())
+  absl::flat_hash_set<std::string> undeclared;
+  for (const GraphWriter::WrittenNode& node : model.writer().nodes()) {
     result.operators.push_back(node.op);
+    undeclared.insert(node.outputs.begin(), node.outputs.end());
+  }
+  for (ValueId id = 0; id < program.size(); ++id) {
+    if (undeclared.erase(names[id]) == 0) continue;
+    Declare(names[id], program[id].type, *model.graph().add_value_info());
+  }
   if (std::ranges::any_of(result.operators,
                           [](const std::string& op) { return op.contains('.'); })) {
     onnx::OperatorSetIdProto& opset = *model.model().add_opset_import();
     opset.set_domain(kPrimitiveDomain);
     opset.set_version(1);
   }
-  GW_ASSIGN_OR_RETURN(OnnxFiles files, model.Finish(Pick(names, program.outputs), {}));
+  GW_ASSIGN_OR_RETURN(OnnxFiles files, model.Finish(results, {}));
   if (!files.data.empty()) return absl::UnimplementedError("its constants pass 2 GiB");
   result.onnx = std::move(files.model);
   return result;

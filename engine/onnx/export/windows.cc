@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "engine/onnx/export/graph_writer.h"
 #include "engine/program/window.h"
@@ -85,12 +86,12 @@ class WindowWriter {
   std::string Image(int operand) {
     const Dims shape = Joined({batch_}, DimSpan(w_.operand(operand).type.shape).last(rank_ + 1));
     const std::string& x = w_.operands[operand];
-    return graph_.Transpose(shape == w_.operand(operand).type.shape ? x : graph_.Reshape(x, shape),
-                            Joined({0, rank_ + 1}, Axes(1, rank_)));
+    return graph_.ChannelsFirst(
+        shape == w_.operand(operand).type.shape ? x : graph_.Reshape(x, shape), rank_ + 2);
   }
   std::string Result(const std::string& image) {
     const Dims& shape = w_.instruction.type.shape;
-    const std::string last = graph_.Transpose(image, Joined(Joined({0}, Axes(2, rank_)), {1}));
+    const std::string last = graph_.ChannelsLast(image, rank_ + 2);
     return std::ssize(shape) == rank_ + 2 ? last : graph_.Reshape(last, shape);
   }
 
@@ -179,5 +180,27 @@ class WindowWriter {
 }  // namespace
 
 std::string WriteWindow(const Writing& writing) { return WindowWriter(writing).Write(); }
+
+std::string WriteElementwise(const Writing& w, const char* op) {
+  const int64_t rank = w.instruction.type.rank();
+  const auto is_image = [&](int i) {
+    return w.graph.CameChannelsFirst(w.operands[i]) && w.operand(i).type.rank() == rank;
+  };
+  const auto is_per_channel = [&](int i) { return w.operand(i).type.rank() <= 1; };
+  const auto all = std::views::iota(0, static_cast<int>(w.operands.size()));
+  if (std::ranges::none_of(all, is_image) ||
+      !std::ranges::all_of(all, [&](int i) { return is_image(i) || is_per_channel(i); })) {
+    return w.graph.Add(op, w.operands);
+  }
+  Strings operands = w.operands;
+  for (const int i : all) {
+    if (is_image(i)) {
+      operands[i] = w.graph.ChannelsFirst(operands[i], rank);
+    } else if (const int64_t channels = w.operand(i).type.size(); channels > 1) {
+      operands[i] = w.graph.Reshape(operands[i], Joined({1, channels}, Dims(rank - 2, 1)));
+    }
+  }
+  return w.graph.ChannelsLast(w.graph.Add(op, std::move(operands)), rank);
+}
 
 }  // namespace gradwire

@@ -9,9 +9,9 @@ from ..timing import Form, Settings, sampler
 from ..work import Evaluate, Gradient, Hessian, Row, Train
 
 
-def forms(row: Row, settings: Settings) -> Iterator[Form]:
+def forms(row: Row, settings: Settings, *server_flags: str) -> Iterator[Form]:
     """The server takes its thread count from the process's affinity."""
-    with gradwire.LocalServer(settings.bin / "gradwire-server") as server:
+    with gradwire.LocalServer(settings.bin / "gradwire-server", *server_flags) as server:
         client = server.client
         client.put("m", row.onnx(any_batch=True))
         inputs = dict(row.inputs)

@@ -66,7 +66,7 @@ Expected FloatReference(Op op, std::span<const Real> operands) {
     case Op::kDiv: return {a / b};
     case Op::kMin: return {Min(a, b)};
     case Op::kMax: return {-Min(-a, -b)};
-    case Op::kZeroMul: return {a == 0 || b == 0 ? 0 : a * b};
+    case Op::kZeroMul: return {(a == 0 || b == 0) && std::isnan(a * b) ? 0 : a * b};
     case Op::kRem: return {std::fmod(a, b)};
     case Op::kFloor: return {std::floor(a)};
     case Op::kRound: return {std::nearbyint(a)};
