@@ -23,6 +23,13 @@ struct Donation {
   int32_t output;
 };
 
+// Of the instructions that update weights, which no device may compute in less than their
+// precision.
+inline const Origin& OptimizerOrigin() {
+  static const Origin origin = std::make_shared<const std::string>("the optimiser");
+  return origin;
+}
+
 struct CompileOptions {
   absl::Span<const Donation> donations;
   uint64_t owner = 0;  // The id of the graph that the program comes from.
@@ -81,6 +88,9 @@ class Device {
   // A donated output may stay on the device, where this device's plans find it again. Anything else
   // calls this before it reads or writes such a tensor.
   virtual absl::Status Fetch(const Tensor& /*tensor*/) { return absl::OkStatus(); }
+
+  // For work that must be exact, such as looking for NaN.
+  virtual Device& host() { return *this; }
 };
 
 }  // namespace gradwire

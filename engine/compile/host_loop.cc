@@ -48,7 +48,8 @@ class HostLoop : public LoopPlan {
   // A view that cannot change while it lives, so that a matrix is packed once for all the trips.
   static absl::StatusOr<Tensor> Sealed(const Tensor& tensor) {
     if (tensor.buffer().sealed() || !IsFloat(tensor.dtype())) return tensor;
-    GW_ASSIGN_OR_RETURN(Tensor view, Tensor::Borrow(tensor.type(), tensor.bytes(), nullptr));
+    const auto owner = std::make_shared<Tensor>(tensor);  // A device's launch may outlast the call.
+    GW_ASSIGN_OR_RETURN(Tensor view, Tensor::Borrow(tensor.type(), tensor.bytes(), owner));
     view.buffer().Seal();
     return view;
   }

@@ -90,7 +90,7 @@ absl::StatusOr<std::vector<Resident>> DevicePiece::Run(std::vector<Resident>& in
 
 absl::StatusOr<Executable> DevicePiece::CompiledFor(const std::vector<Tensor>& constants,
                                                     const std::stop_token& stop) {
-  constexpr size_t kMaxVersions = 4;
+  constexpr size_t kMaxVersions = 8;
   std::vector<Attachment> weights;
   for (const Tensor& constant : constants) {
     GW_ASSIGN_OR_RETURN(weights.emplace_back(), constant ? IdentityOf(constant) : Attachment());
@@ -99,14 +99,18 @@ absl::StatusOr<Executable> DevicePiece::CompiledFor(const std::vector<Tensor>& c
     return !a.owner_before(b) && !b.owner_before(a);
   };
   const std::scoped_lock lock(mutex_);
-  for (const Compiled& each : compiled_) {
-    if (std::ranges::equal(each.weights, weights, is_same)) return each.executable;
-  }
   std::erase_if(compiled_, [&](const Compiled& each) {
     return std::ranges::any_of(each.weights, [&](const std::weak_ptr<const void>& weight) {
       return weight.expired() && !is_same(weight, nullptr);
     });
   });
+  const auto found = std::ranges::find_if(compiled_, [&](const Compiled& each) {
+    return std::ranges::equal(each.weights, weights, is_same);
+  });
+  if (found != compiled_.end()) {
+    std::rotate(compiled_.begin(), found, std::next(found));
+    return compiled_.front().executable;
+  }
   if (compiled_.size() == kMaxVersions) compiled_.pop_back();
 
   struct Job {

@@ -50,7 +50,7 @@ class DevicePiece {
 
   std::mutex mutex_;
   Negotiation negotiation_;
-  std::deque<Compiled> compiled_;  // Newest first.
+  std::deque<Compiled> compiled_;  // The most recently used first.
 };
 
 // Brings a value to the host, unless it is there.

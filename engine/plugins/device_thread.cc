@@ -38,7 +38,7 @@ absl::Status DeviceThread::Run(Job job, Seconds limit, const std::stop_token& st
 void DeviceThread::Post(Job job, Seconds limit) {
   const auto task = std::make_shared<Task>(std::move(job), limit);
   const std::scoped_lock lock(mutex_);
-  if (!stopped_) queue_.push_back(task);
+  if (!stopped_) queue_.push_front(task);
   queued_.notify_one();
 }
 

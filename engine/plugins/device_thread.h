@@ -26,7 +26,7 @@ class DeviceThread {
 
   // Jobs run in order. While one is past its `limit`, this fails with UNAVAILABLE for all of them.
   absl::Status Run(Job job, Seconds limit, const std::stop_token& stop = {});
-  // Without waiting.
+  // Without waiting, and ahead of the waiting jobs, which may need the memory that it frees.
   void Post(Job job, Seconds limit);
   // Later jobs are dropped, and the thread ends once it has run the earlier ones.
   void Stop();

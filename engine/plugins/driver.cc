@@ -12,13 +12,17 @@
 namespace gradwire {
 namespace {
 
-absl::Status Checked(const char* action, absl::FunctionRef<GwStatus(GwError*)> call) {
+enum class MayDecline : bool { kNo, kYes };
+
+absl::Status Checked(const char* action, absl::FunctionRef<GwStatus(GwError*)> call,
+                     MayDecline may_decline = MayDecline::kNo) {
   char message[1024] = {};
   GwError error{sizeof(GwError), message, sizeof(message) - 1};
   const GwStatus status = call(&error);
   const char* const reason = message[0] != '\0' ? message : "it gave no reason";
   if (status == GW_OK) return absl::OkStatus();
-  if (status == GW_UNSUPPORTED) return absl::UnimplementedError(reason);
+  if (status == GW_UNSUPPORTED && may_decline == MayDecline::kYes)
+    return absl::UnimplementedError(reason);
   return {status == GW_OUT_OF_MEMORY ? absl::StatusCode::kResourceExhausted
                                      : absl::StatusCode::kInternal,
           absl::StrCat("it failed to ", action, ": ", reason)};
@@ -151,8 +155,9 @@ std::shared_ptr<Object> Driver::Own(Object* object, Release release) {
 
 absl::Status Driver::Takes(const DeviceProgram& program) {
   return WithProgram(program, [&](const GwProgram* view) {
-    return Checked("consider an operation",
-                   [&](GwError* error) { return api_->takes(device_, view, error); });
+    return Checked(
+        "consider an operation", [&](GwError* error) { return api_->takes(device_, view, error); },
+        MayDecline::kYes);
   });
 }
 
@@ -161,9 +166,9 @@ absl::StatusOr<Executable> Driver::Compile(const DeviceProgram& program) {
   ++counters_.compiles;
   GwExecutable* executable = nullptr;
   GW_RETURN_IF_ERROR(WithProgram(program, [&](const GwProgram* view) {
-    return Checked("compile", [&](GwError* error) {
-      return api_->compile(device_, view, &executable, error);
-    });
+    return Checked(
+        "compile", [&](GwError* error) { return api_->compile(device_, view, &executable, error); },
+        MayDecline::kYes);
   }));
   return Own(executable, [](Driver& self, GwExecutable* owned) {
     self.api_->release_executable(self.device_, owned);

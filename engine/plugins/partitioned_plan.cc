@@ -19,6 +19,25 @@ Resident ResidentOf(const Tensor& tensor) {
   return away ? Resident{.device = std::static_pointer_cast<GwBuffer>(away)} : Resident{tensor};
 }
 
+// The most that a program's results take at once, if each goes after its last use.
+int64_t PeakBytes(const Program& program) {
+  std::vector<bool> is_live(program.size());
+  int64_t live = 0;
+  const auto use = [&](ValueId id) {
+    if (!is_live[id] && !program[id].operands.empty()) live += program[id].type.bytes();
+    is_live[id] = true;
+  };
+  std::ranges::for_each(program.outputs, use);
+  int64_t peak = live;
+  for (ValueId id = program.size(); id-- > 0;) {
+    if (!is_live[id] || program[id].operands.empty()) continue;
+    std::ranges::for_each(program[id].operands, use);
+    peak = std::max(peak, live);
+    live -= program[id].type.bytes();
+  }
+  return peak;
+}
+
 // For a program of which the device takes nothing. It keeps the CPU's updates in place.
 class CpuOnlyPlan : public Plan {
  public:
@@ -101,8 +120,12 @@ class PartitionedPlan : public Plan {
   }
 
   const PlanCost& cost() const override { return cost_; }
-  // The pieces copy the program, and the device compiles each.
-  int64_t Footprint() const override { return 4 * program_->Footprint(); }
+  // The pieces copy the program, and the device compiles each. Compiled-in weights count in part:
+  // enough that plans for old shapes leave the cache, and never so much that a plan cannot enter.
+  int64_t Footprint() const override {
+    constexpr int64_t kMostForWeights = 32 << 20;
+    return 4 * program_->Footprint() + std::min(constant_bytes_ / 8, kMostForWeights);
+  }
 
  private:
   struct Stage {
@@ -123,7 +146,9 @@ class PartitionedPlan : public Plan {
     std::vector<bool> may_be_constant;
     for (const ValueId id : stage.piece.inputs) {
       may_be_constant.push_back(constant_weights && (*program_)[id].op == Op::kInput);
+      constant_bytes_ += may_be_constant.back() ? (*program_)[id].type.bytes() : 0;
     }
+    cost_.run_bytes += PeakBytes(*stage.piece.program);
     stage.device = std::make_unique<DevicePiece>(sides_.plugin, sides_.allow_float16,
                                                  stage.piece.program, std::move(may_be_constant));
     return absl::OkStatus();
@@ -134,7 +159,8 @@ class PartitionedPlan : public Plan {
     std::call_once(stage.once, [&] {
       stage.cpu = sides_.cpu.Compile(stage.piece.program, {});
       if (refusal.ok()) return;
-      sides_.plugin.Note(owner_, PlacementsOf(*program_, stage.piece.members, [&](ValueId /*id*/) {
+      sides_.plugin.Note(owner_, sides_.allow_float16,
+                         PlacementsOf(*program_, stage.piece.members, [&](ValueId /*id*/) {
                            return absl::StrCat("its piece did not compile: ", refusal.message());
                          }));
     });
@@ -186,6 +212,7 @@ class PartitionedPlan : public Plan {
   std::vector<bool> is_donated_;  // For each output.
   std::vector<size_t> last_use_;  // The last stage that reads each value.
   std::deque<Stage> stages_;
+  int64_t constant_bytes_ = 0;
   // Never quick: the device may be busy.
   PlanCost cost_{.nanoseconds = std::numeric_limits<double>::infinity()};
 };

@@ -12,10 +12,8 @@ Plugin::Plugin(PluginConfig config)
 
 absl::StatusOr<std::unique_ptr<Plugin>> Plugin::Load(PluginConfig config) {
   std::unique_ptr<Plugin> plugin(new Plugin(std::move(config)));
-  const absl::Status opened = plugin->Use(
-      Pace::kCompile, [](Driver& driver, const auto& /*abandoned*/) { return driver.Open(); });
-  if (absl::IsUnimplemented(opened)) return Within(opened, "device '", plugin->name(), "'");
-  GW_RETURN_IF_ERROR(opened);
+  GW_RETURN_IF_ERROR(plugin->Use(
+      Pace::kCompile, [](Driver& driver, const auto& /*abandoned*/) { return driver.Open(); }));
   return plugin;
 }
 
@@ -39,24 +37,24 @@ absl::Status Plugin::Use(Pace pace, Job job, const std::stop_token& stop) {
   return Within(status, "device '", name(), "'");
 }
 
-void Plugin::Note(uint64_t owner, const std::vector<Placement>& placements) {
+void Plugin::Note(uint64_t owner, bool allow_float16, const std::vector<Placement>& placements) {
   constexpr size_t kMaxForAGraph = 10'000;  // A refusal may name a shape, and those are endless.
   const std::scoped_lock lock(mutex_);
-  std::set<Placement>& known = placements_[owner];
+  std::set<Placement>& known = placements_[{owner, allow_float16}];
   for (const Placement& placement : placements) {
     if (known.size() < kMaxForAGraph) known.insert(placement);
   }
 }
 
-std::set<Placement> Plugin::PlacementsOf(uint64_t owner) const {
+std::set<Placement> Plugin::PlacementsOf(uint64_t owner, bool allow_float16) const {
   const std::scoped_lock lock(mutex_);
-  const auto found = placements_.find(owner);
+  const auto found = placements_.find({owner, allow_float16});
   return found != placements_.end() ? found->second : std::set<Placement>();
 }
 
 void Plugin::Forget(uint64_t owner) {
   const std::scoped_lock lock(mutex_);
-  placements_.erase(owner);
+  for (const bool allow_float16 : {false, true}) placements_.erase({owner, allow_float16});
 }
 
 }  // namespace gradwire

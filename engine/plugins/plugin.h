@@ -42,8 +42,8 @@ class Plugin {
   absl::Status Use(Pace pace, Job job, const std::stop_token& stop = {});
 
   // What the programs of each graph have been found to do, by Graph::id.
-  void Note(uint64_t owner, const std::vector<Placement>& placements);
-  std::set<Placement> PlacementsOf(uint64_t owner) const;
+  void Note(uint64_t owner, bool allow_float16, const std::vector<Placement>& placements);
+  std::set<Placement> PlacementsOf(uint64_t owner, bool allow_float16) const;
   void Forget(uint64_t owner);
 
  private:
@@ -53,7 +53,7 @@ class Plugin {
   const std::shared_ptr<Driver> driver_;
 
   mutable std::mutex mutex_;
-  std::map<uint64_t, std::set<Placement>> placements_;
+  std::map<std::pair<uint64_t, bool>, std::set<Placement>> placements_;
 };
 
 }  // namespace gradwire

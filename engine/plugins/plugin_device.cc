@@ -9,32 +9,16 @@
 #include "engine/tensor/status.h"
 
 namespace gradwire {
-namespace {
-
-// The element-wise work that leads straight to a donated output: an optimiser's update.
-std::vector<bool> FindUpdates(const Program& program, absl::Span<const Donation> donations) {
-  std::vector<bool> leads(program.size());
-  for (const Donation donation : donations) leads[program.outputs[donation.output]] = true;
-  for (ValueId id = program.size(); id-- > 0;) {
-    leads[id] = leads[id] && IsElementwise(program[id].op);
-    if (!leads[id]) continue;
-    for (const ValueId operand : program[id].operands) leads[operand] = true;
-  }
-  return leads;
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<const Plan>> PluginDevice::Compile(ProgramPtr program,
                                                                   const CompileOptions& options) {
   GW_ASSIGN_OR_RETURN(program, DropOverrides(std::move(program)));
-  const std::vector<bool> is_update = FindUpdates(*program, options.donations);
   Negotiation negotiation(sides_.plugin, sides_.allow_float16);
   std::vector<std::string> refusals(program->size());
   std::vector<bool> taken(program->size());
   for (ValueId id = 0; id < program->size(); ++id) {
     if ((*program)[id].operands.empty()) continue;
-    if (sides_.allow_float16 && is_update[id]) {
+    if (sides_.allow_float16 && (*program)[id].origin == OptimizerOrigin()) {
       refusals[id] = "float16 would round the optimiser's update away";
       continue;
     }
@@ -45,7 +29,8 @@ absl::StatusOr<std::unique_ptr<const Plan>> PluginDevice::Compile(ProgramPtr pro
   GW_ASSIGN_OR_RETURN(std::vector<Piece> pieces,
                       Partition(*program, taken, sides_.plugin.traits().max_operations));
   for (const Piece& piece : pieces) {
-    sides_.plugin.Note(options.owner, PlacementsOf(*program, piece.members, [&](ValueId id) {
+    sides_.plugin.Note(options.owner, sides_.allow_float16,
+                       PlacementsOf(*program, piece.members, [&](ValueId id) {
                          return piece.on_device ? "" : refusals[id];
                        }));
   }
@@ -62,7 +47,7 @@ absl::StatusOr<std::unique_ptr<const LoopPlan>> PluginDevice::CompileLoop(const 
     if (program[id].type.size() > kMaxSmallElements) return Device::CompileLoop(body, owner);
     work.push_back(id);
   }
-  sides_.plugin.Note(owner, PlacementsOf(program, work, [](ValueId /*id*/) {
+  sides_.plugin.Note(owner, sides_.allow_float16, PlacementsOf(program, work, [](ValueId /*id*/) {
                        return "each trip of its loop is too little work for a launch";
                      }));
   return sides_.cpu.CompileLoop(body, owner);

@@ -18,6 +18,7 @@ class PluginDevice : public Device {
   absl::StatusOr<std::unique_ptr<const LoopPlan>> CompileLoop(const LoopBody& body,
                                                               uint64_t owner) override;
   absl::Status Fetch(const Tensor& tensor) override { return FetchFrom(sides_.plugin, tensor); }
+  Device& host() override { return sides_.cpu; }
 
  private:
   Sides sides_;

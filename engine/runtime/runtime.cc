@@ -96,7 +96,7 @@ absl::StatusOr<std::vector<Tensor>> Runtime::Apply(const CacheKey& key, uint64_t
                                                    absl::Span<const Tensor> arguments,
                                                    Level::Formula formula) {
   CallContext context = NewContext(owner, {});
-  EagerLevel level(context, *device_);
+  EagerLevel level(context, device_->host());
   GW_ASSIGN_OR_RETURN(const Vars results,
                       level.Apply(key, Vars(arguments.begin(), arguments.end()), formula));
   std::vector<Tensor> tensors;

@@ -33,7 +33,7 @@ class Runtime {
   absl::StatusOr<std::shared_ptr<const Plan>> Prepare(Computation computation,
                                                       const std::stop_token& stop = {});
 
-  // Runs a formula once, with its plan cached. See Level::Apply.
+  // Runs a formula once on the host, with its plan cached. See Level::Apply.
   absl::StatusOr<std::vector<Tensor>> Apply(const CacheKey& key, uint64_t owner,
                                             absl::Span<const Tensor> arguments,
                                             Level::Formula formula);

@@ -200,6 +200,7 @@ class StepBody {
   absl::StatusOr<Vars> Summed(Level& level, VarSpan arguments, VarSpan gradients, const Var& share,
                               int64_t scale) const {
     const auto add = [&](ValueSpan in) {
+      in[0].builder().set_origin(OptimizerOrigin());
       return in[0] +
              ZeroMul(Cast(in[2] * in[3] / static_cast<double>(scale), in[1].dtype()), in[1]);
     };
@@ -219,7 +220,8 @@ class StepBody {
     AddToKey(spec_.optimizer, key);
     Vars operands(arguments.begin(), arguments.begin() + random_key());
     operands.append_range(gradients);
-    return level.Apply(key, operands, [&](Builder& /*unused*/, ValueSpan in) {
+    return level.Apply(key, operands, [&](Builder& builder, ValueSpan in) {
+      builder.set_origin(OptimizerOrigin());
       std::vector<WeightUpdate> updates;
       for (size_t i = 0; i < gradients.size(); ++i) {
         Value gradient = in[random_key() + i] / static_cast<double>(scale);

@@ -46,6 +46,16 @@ const Engines::Pair& Call::UseEngines() {
   return pair;
 }
 
+absl::StatusOr<Engine*> Call::AdmitToEngine() {
+  const Engines::Pair& pair = UseEngines();
+  if (pair.plugin != nullptr && loan_ != nullptr && loan_->IsMostlyLent()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("device '", pair.plugin->name(),
+                     "' is busy: calls that wait for devices already take half of --max-calls"));
+  }
+  return pair.serving.get();
+}
+
 void Call::LendPlace() {
   if (loan_ == nullptr) loan_ = backend_.scheduler.Lend(method_.lane);
 }

@@ -58,6 +58,9 @@ class Call {
   absl::StatusOr<VersionPtr> Pin(const std::string& name, Selector selector);
   // Those of that graph's device.
   const Engines::Pair& UseEngines();
+  // The one that serves. It refuses the call if those waiting for devices could crowd out the
+  // CPU's.
+  absl::StatusOr<Engine*> AdmitToEngine();
 
   // Has the call logged even if it succeeds, with this text. For calls that change something.
   void Note(std::string text) { note_ = std::move(text); }

@@ -110,9 +110,10 @@ absl::Status EvaluateAndKeepTape(Call& call, const v1::EvaluateRequest& request,
   const v1::EvaluateRequest::KeepTape& keep = request.keep_tape();
   GW_ASSIGN_OR_RETURN(const auto ttl, DecodeTtl(keep, backend.limits.max_tape_seconds));
   GW_RETURN_IF_ERROR(call.RequireWorker());
+  GW_ASSIGN_OR_RETURN(Engine* const engine, call.AdmitToEngine());
   GW_ASSIGN_OR_RETURN(auto tape, InMode(*version, request, [&](const Model& model) {
-                        return KeptTape::Record(*call.UseEngines().serving, model, evaluate,
-                                                keep.of(), Views(keep.wrt()), call.options().stop);
+                        return KeptTape::Record(*engine, model, evaluate, keep.of(),
+                                                Views(keep.wrt()), call.options().stop);
                       }));
   const std::vector<NamedTensor> outputs = tape->TakeOutputs();
   const auto elements = CountGradientElements(version->model, evaluate, Views(keep.wrt()));
@@ -155,7 +156,7 @@ absl::Status CheckTapeFields(const v1::GradientRequest& request, const std::stri
 absl::Status GradientOnTape(Call& call, const std::shared_ptr<const v1::GradientRequest>& request) {
   GW_RETURN_IF_ERROR(call.RequireWorker());
   GW_ASSIGN_OR_RETURN(const TapeStore::Origin origin, UseTape(call, request->tape()));
-  call.UseEngines();
+  GW_RETURN_IF_ERROR(call.AdmitToEngine().status());
   GW_RETURN_IF_ERROR(CheckTapeFields(*request, origin.graph));
   TensorDecoder decoder(*origin.version->model.graph, request);
   Tensor cotangent;
@@ -188,8 +189,9 @@ absl::Status Evaluate(Call& call) {
   if (request->has_keep_tape())
     return EvaluateAndKeepTape(call, *request, version, evaluate, encoding);
 
+  GW_ASSIGN_OR_RETURN(Engine* const engine, call.AdmitToEngine());
   GW_ASSIGN_OR_RETURN(const auto outputs, InMode(*version, *request, [&](const Model& model) {
-                        return call.UseEngines().serving->Evaluate(model, evaluate, call.options());
+                        return engine->Evaluate(model, evaluate, call.options());
                       }));
   return Reply(call, *version, outputs, /*tape=*/"", encoding);
 }
@@ -204,10 +206,11 @@ absl::Status Gradient(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto gradient, DecodedGradient::Decode(*request, decoder));
   GW_ASSIGN_OR_RETURN(const v1::Encoding encoding, decoder.ReplyEncoding(request->encoding()));
 
-  GW_ASSIGN_OR_RETURN(
-      const GradientResult result, InMode(*version, *request, [&](const Model& model) {
-        return call.UseEngines().serving->Gradient(model, gradient.call(), call.options());
-      }));
+  GW_ASSIGN_OR_RETURN(Engine* const engine, call.AdmitToEngine());
+  GW_ASSIGN_OR_RETURN(const GradientResult result,
+                      InMode(*version, *request, [&](const Model& model) {
+                        return engine->Gradient(model, gradient.call(), call.options());
+                      }));
   return Reply(call, *version, result, encoding);
 }
 

@@ -58,12 +58,14 @@ void DescribePlacements(const Engines::Pair& engines, const Model& model,
                         const std::stop_token& stop, v1::Graph& message) {
   const Plugin& plugin = *engines.plugin;
   const Graph& graph = *model.graph;
+  const auto found_for = [&](const Graph& owner) {
+    return plugin.PlacementsOf(owner.id(), engines.choice.allow_float16());
+  };
   // One row need not suit the graph, and the device may be failing: the rest is still worth a
   // reply.
-  if (plugin.PlacementsOf(graph.id()).empty()) engines.serving->Rehearse(model, stop).IgnoreError();
-  std::set<Placement> placements = plugin.PlacementsOf(graph.id());
-  if (graph.training().graph != nullptr)
-    placements.merge(plugin.PlacementsOf(graph.training().graph->id()));
+  if (found_for(graph).empty()) engines.serving->Rehearse(model, stop).IgnoreError();
+  std::set<Placement> placements = found_for(graph);
+  if (graph.training().graph != nullptr) placements.merge(found_for(*graph.training().graph));
   for (const auto& [node, operation, refusal] : placements) {
     v1::Placement& placement = *message.add_placements();
     placement.set_node(ValidUtf8(node));

@@ -44,6 +44,11 @@ WorkerPool::Loan WorkerPool::Lend() {
   return Loan(this);
 }
 
+bool WorkerPool::IsMostlyLent() {
+  const std::scoped_lock lock(mutex_);
+  return loans_ > (max_jobs_ + 1) / 2;
+}
+
 void WorkerPool::EndLoan::operator()(WorkerPool* pool) const {
   const std::scoped_lock lock(pool->mutex_);
   --pool->loans_;

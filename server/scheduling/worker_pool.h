@@ -39,6 +39,8 @@ class WorkerPool {
   };
   using Loan = std::unique_ptr<WorkerPool, EndLoan>;
   Loan Lend();
+  // Whether more than half of the places are held with a loan.
+  bool IsMostlyLent();
 
   void Close();
   // Returns when there are no jobs, or at the deadline.

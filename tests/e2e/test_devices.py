@@ -121,6 +121,12 @@ def test_training_through_a_loop_that_data_ends_agrees_with_the_cpu(device):
         )
     assert_all_close(client.weights("here"), client.weights("cpu"))
 
+    client.set_device("here", client.info().device, allow_float16=True)
+    client.train("here", data, loss=gradwire.MeanSquaredError("y", "t"))
+    places = client.describe("here").placements
+    client.set_device("here", None)
+    assert {place.device for place in places if place.operation == "AdamUpdate"} == {"cpu"}
+
 
 def test_weights_stay_on_the_device_and_leave_with_their_graph():
     weight = normal(200, 200, dtype="float32") / 20
@@ -243,3 +249,38 @@ def test_a_full_device_fails_the_call_that_does_not_fit():
         with fails("RESOURCE_EXHAUSTED", "device 'npu-sim'", "no room"):
             server.client.evaluate("m", {"x": normal(1000, 5, dtype="float32")})
         assert server.client.evaluate("m", X)["y"].shape == (40, 3)
+
+
+def test_a_weight_with_one_nan_is_refused(device):
+    client = put_twice(device, mlp.network("float32"))
+    name, weight = max(client.weights("here").items(), key=lambda item: item[1].size)
+    weight = weight.copy()
+    weight.flat[weight.size // 2] = np.nan
+    with fails("INVALID_ARGUMENT", name, "not finite"):
+        client.set_weights("here", {name: weight})
+
+
+def test_a_devices_intermediates_count_against_the_calls_limit():
+    graph = """(float[N, 1] x, float[1, N] across) => (float[N, 1] y) {
+        square = Mul(x, across)
+        y = MatMul(square, x)
+    }"""
+    with serve("--max-call-bytes", "10000000") as server:
+        server.client.put("m", model(graph))
+        x = np.ones((2000, 1), "float32")
+        with fails("RESOURCE_EXHAUSTED"):
+            server.client.evaluate("m", {"x": x, "across": x.T})
+        assert counter(server, "launches_total") == 0
+
+
+def test_calls_that_wait_for_a_device_leave_places_for_the_cpu():
+    with (
+        serve("--max-calls", "4", fault="hang", fault_seconds=1.5) as server,
+        ThreadPoolExecutor(8) as pool,
+    ):
+        client = put_twice(server, mlp.network("float32"))
+        calls = [pool.submit(client.evaluate, "here", X) for _ in range(8)]
+        eventually(lambda: sum(call.done() for call in calls) >= 6)
+        assert client.evaluate("cpu", X)["y"].shape[0] == len(X["x"])
+        with fails("RESOURCE_EXHAUSTED", "device 'npu-sim' is busy"):
+            client.evaluate("here", X)

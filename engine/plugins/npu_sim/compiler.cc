@@ -172,7 +172,12 @@ void CompiledModel::Run(std::span<const GlobalTensor> inputs,
     tensors.push_back(
         {{reinterpret_cast<std::byte*>(const_cast<char*>(bytes.data())), bytes.size()}});
   }
-  std::vector<std::unique_ptr<std::byte[]>> workspace;
+  std::vector<int> uses(tensors.size() + steps_.size());
+  for (const size_t output : outputs_) ++uses[output];
+  for (const Step& step : steps_) {
+    for (const size_t input : step.inputs) ++uses[input];
+  }
+  std::vector<std::unique_ptr<std::byte[]>> workspace(tensors.size());
   for (const Step& step : steps_) {
     std::vector<GlobalTensor> operands;
     operands.reserve(step.inputs.size());
@@ -181,6 +186,9 @@ void CompiledModel::Run(std::span<const GlobalTensor> inputs,
     const GlobalTensor result{{workspace.back().get(), static_cast<size_t>(step.bytes)}};
     std::visit([&](const auto& kernel) { kernel.Run(operands, result); }, step.kernel);
     tensors.push_back(result);
+    for (const size_t input : step.inputs) {
+      if (--uses[input] == 0) workspace[input].reset();
+    }
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::span<std::byte> result = tensors[outputs_[i]].bytes;

@@ -118,11 +118,11 @@ GwStatus Takes(GwDevice* device, const GwProgram* program, GwError* error) {
 GwStatus Compile(GwDevice* device, const GwProgram* program, GwExecutable** executable,
                  GwError* error) {
   return Guarded(error, [&] {
+    ov::CompiledModel compiled;
     WithModel(*device, *program, [&](const std::shared_ptr<ov::Model>& model) {
-      ov::CompiledModel compiled =
-          device->core.compile_model(model, device->target, SettingsFor(*program));
-      *executable = new GwExecutable{compiled, compiled.create_infer_request()};
+      compiled = device->core.compile_model(model, device->target, SettingsFor(*program));
     });
+    *executable = new GwExecutable{compiled, compiled.create_infer_request()};
   });
 }
 
