@@ -123,7 +123,7 @@ absl::StatusOr<Executable> DevicePiece::CompiledFor(const std::vector<Tensor>& c
     return absl::OkStatus();
   };
   // Not cancelled with the call, or calls with short deadlines would never get past this.
-  const absl::Status status =
+  absl::Status status =
       job->program.ok() ? plugin_.Use(Plugin::Pace::kCompile, compile) : job->program.status();
   if (!status.ok() && !absl::IsUnimplemented(status)) return status;
   compiled_.push_front({{weights.begin(), weights.end()}, job->executable});

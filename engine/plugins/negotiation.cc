@@ -74,7 +74,7 @@ absl::StatusOr<std::string> Negotiation::Offer(const Program& operation, bool wh
   GW_RETURN_IF_ERROR(offer.status());
   if (const auto known = refusals_.find(offer->onnx); known != refusals_.end())
     return known->second;
-  const absl::Status answer = plugin_.Use(
+  absl::Status answer = plugin_.Use(
       Plugin::Pace::kCompile,
       [offer = *offer](Driver& driver, const auto& /*unused*/) { return driver.Takes(offer); });
   if (!answer.ok() && !absl::IsUnimplemented(answer)) return answer;

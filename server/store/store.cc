@@ -112,9 +112,9 @@ absl::Status MakeFolder(const fs::path& folder) {
 
 // It gets its name only when it is whole. So a file of that name without a store in it is damage.
 absl::Status MakeDatabase(const fs::path& path) {
-  if (fs::exists(fs::path(path) += "-wal"))
+  if (fs::exists(path.string() + "-wal"))
     return Damaged(absl::StrCat(kDatabaseFile, " is missing"));
-  const fs::path draft = fs::path(path) += ".new";
+  const fs::path draft = path.string() + ".new";
   std::error_code error;
   fs::remove(draft, error);
   GW_ASSIGN_OR_RETURN(std::unique_ptr<Connection> connection, Connection::Open(draft));

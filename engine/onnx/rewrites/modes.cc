@@ -46,6 +46,27 @@ bool UsesBatchStatistics(const OnnxNode& node) {
   return ReadTrainingMode(reader);
 }
 
+// Gives the name of what a tensor is a copy or a cast of, or else its own.
+class Originals {
+ public:
+  explicit Originals(const OnnxGraph& graph) {
+    ForEachNode(graph, [&](const OnnxNode& node) {
+      const bool copies = node.op->name == "Cast" || node.op->name == "Identity";
+      if (copies && node.inputs.size() == 1 && node.outputs.size() == 1) {
+        names_[node.outputs[0]] = (*this)(node.inputs[0]);
+      }
+    });
+  }
+
+  std::string operator()(const std::string& name) const {
+    const auto found = names_.find(name);
+    return found != names_.end() ? found->second : name;
+  }
+
+ private:
+  std::map<std::string, std::string> names_;
+};
+
 }  // namespace
 
 TrainingMode FindTrainingMode(const OnnxGraph& graph) {
@@ -63,17 +84,7 @@ std::vector<RunningStatistic> AddStatistics(OnnxGraph& graph, absl::Span<const W
   // A layer that is called twice updates its statistics twice. Empty if it cannot.
   std::map<std::string, std::string> latest;
   // A graph of mixed precision casts its statistics on their way in.
-  std::map<std::string, std::string> originals;
-  const auto original = [&](const std::string& name) {
-    const auto found = originals.find(name);
-    return found != originals.end() ? found->second : name;
-  };
-  ForEachNode(graph, [&](const OnnxNode& node) {
-    const bool copies = node.op->name == "Cast" || node.op->name == "Identity";
-    if (copies && node.inputs.size() == 1 && node.outputs.size() == 1) {
-      originals[node.outputs[0]] = original(node.inputs[0]);
-    }
-  });
+  const Originals original(graph);
   std::vector<OnnxNode> added;
   for (const OnnxNode& node : graph.nodes) {
     if (!UsesBatchStatistics(node)) continue;

@@ -92,7 +92,8 @@ class Input {
     auto* const numbers = reinterpret_cast<float*>(floats_.data());
     const int64_t stride = tile.LocalStride(DType::kFloat32);
     for (int64_t row = tile.rows; row-- > 0;) {
-      std::fill_n(numbers + row * stride, tile.columns, float{numbers[row * floats.stride]});
+      const float number = numbers[row * floats.stride];
+      std::fill_n(numbers + row * stride, tile.columns, number);
     }
     floats.stride = stride;
     return floats;

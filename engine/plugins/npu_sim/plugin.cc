@@ -52,9 +52,10 @@ GwStatus Open(const GwOptions* given, GwDevice** device, GwError* error) {
     const auto number = [&](const char* key) {
       double value = -1;
       const std::string& text = options[key];
-      if (std::from_chars(text.data(), text.data() + text.size(), value).ptr !=
-              text.data() + text.size() ||
-          !(value >= 0 && value < 1e18)) {
+      const char* const end = text.data() + text.size();
+      const bool is_valid =
+          std::from_chars(text.data(), end, value).ptr == end && value >= 0 && value < 1e18;
+      if (!is_valid) {
         throw std::invalid_argument(std::string(key) + " must be a number, not '" + text + "'");
       }
       return value;
