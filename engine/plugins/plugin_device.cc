@@ -1,6 +1,5 @@
 #include "engine/plugins/plugin_device.h"
 
-#include <algorithm>
 #include <string>
 #include <utility>
 

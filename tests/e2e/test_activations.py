@@ -1,3 +1,4 @@
+import ascend_swish
 import numpy as np
 import pytest
 from scipy.special import erf, expit
@@ -60,17 +61,11 @@ def test_general_relu_parameters_train(client, put):
 
 
 def test_the_float16_swish_example_of_the_ascend_c_manual(client, put):
-    x = """0.5312 -3.654 -2.92 3.787 -3.059 3.77 0.571 -0.668 -0.09534 0.5454 -1.801 -1.791 1.563
-        0.878 3.973 1.799 2.023 1.018 3.082 -3.814 2.254 -3.717 0.4675 -0.4631 -2.47 0.9814
-        -0.854 3.31 3.256 3.764 1.867 -1.773"""
-    y = """0.3784 -0.007263 -0.02016 3.78 -0.01666 3.762 0.414 -0.1622 -0.04382 0.3909 -0.0803
-        -0.08105 1.461 0.717 3.969 1.719 1.96 0.8647 3.066 -0.00577 2.207 -0.006626 0.3223
-        -0.1448 -0.03622 0.8257 -0.1617 3.297 3.244 3.756 1.792 -0.0825"""
     graph = put(unary("Swish <alpha = 1.702> (x)", "float16"))
-    result = client.evaluate(graph, {"x": np.array(x.split(), "float16")})["y"]
+    result = client.evaluate(graph, {"x": np.array(ascend_swish.X.split(), "float16")})["y"]
     assert result.dtype == "float16"
     # Huawei's figures are themselves up to 0.24% from the exact values.
-    np.testing.assert_allclose(result, np.array(y.split(), float), rtol=0.004)
+    np.testing.assert_allclose(result, np.array(ascend_swish.Y.split(), float), rtol=0.004)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

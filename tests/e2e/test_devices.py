@@ -3,6 +3,7 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import ascend_swish
 import mlp
 import numpy as np
 import pytest
@@ -57,21 +58,15 @@ def assert_all_close(actual, expected):
 
 def test_swish_matches_huaweis_example_in_float16_and_the_formula_in_float32(simulator):
     """The numbers are from the Ascend C manual, and are themselves up to 0.24% off."""
-    x = """0.5312 -3.654 -2.92 3.787 -3.059 3.77 0.571 -0.668 -0.09534 0.5454 -1.801 -1.791 1.563
-        0.878 3.973 1.799 2.023 1.018 3.082 -3.814 2.254 -3.717 0.4675 -0.4631 -2.47 0.9814
-        -0.854 3.31 3.256 3.764 1.867 -1.773"""
-    y = """0.3784 -0.007263 -0.02016 3.78 -0.01666 3.762 0.414 -0.1622 -0.04382 0.3909 -0.0803
-        -0.08105 1.461 0.717 3.969 1.719 1.96 0.8647 3.066 -0.00577 2.207 -0.006626 0.3223
-        -0.1448 -0.03622 0.8257 -0.1617 3.297 3.244 3.756 1.792 -0.0825"""
     for dtype in ("float16", "float32"):
         simulator.client.put("swish", unary("Swish <alpha = 1.702> (x)", dtype))
         launches, fallbacks = (
             counter(simulator, f"{n}_total") for n in ("launches", "cpu_fallbacks")
         )
-        given = np.array(x.split(), dtype)
+        given = np.array(ascend_swish.X.split(), dtype)
         actual = simulator.client.evaluate("swish", {"x": given})["y"]
         if dtype == "float16":
-            np.testing.assert_allclose(actual, np.array(y.split(), float), rtol=4e-3)
+            np.testing.assert_allclose(actual, np.array(ascend_swish.Y.split(), float), rtol=4e-3)
         else:
             exact = given / (1 + np.exp(-float(np.float32(1.702)) * given.astype("float64")))
             np.testing.assert_allclose(actual, exact, rtol=5e-7)
