@@ -237,19 +237,11 @@ std::vector<Operator> AttentionOperators() {
        .outputs = {1, 4},
        .takes = Takes::kFloats,
        .fixed_inputs = {3}},
-      {.name = "LinearAttention",
-       .inputs = {3, 6},
-       .outputs = {1, 3},
-       .expand = ExpandLinearAttention},
       {.name = "RotaryEmbedding",
        .read = ReadRotaryEmbedding,
        .inputs = {3, 4},
        .takes = Takes::kFloats,
        .fixed_inputs = {1, 2}},
-      {.domain = "ai.onnx.preview",
-       .name = "FlexAttention",
-       .inputs = {3},
-       .expand = ExpandFlexAttention},
   };
 }
 

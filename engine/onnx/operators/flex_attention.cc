@@ -1,6 +1,7 @@
 // FlexAttention: attention whose scores and weights each go through a graph of the model's own.
 #include <cmath>
 
+#include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/layer_common.h"
 #include "engine/onnx/operators/parts.h"
 
@@ -50,8 +51,6 @@ const Operator kWeigh = {.name = "FlexWeigh", .read = Plain<Weigh>, .inputs = {3
 Value LastAxisSoftmax(const NodeInputs& in) { return Softmax(in[0], -1); }
 const Operator kSoftmax = {.name = "FlexSoftmax", .read = Plain<LastAxisSoftmax>};
 
-}  // namespace
-
 absl::Status ExpandFlexAttention(const OnnxNode& node, UniqueNames& names,
                                  std::vector<OnnxNode>& parts) {
   NodeReader reader(node);
@@ -75,6 +74,15 @@ absl::Status ExpandFlexAttention(const OnnxNode& node, UniqueNames& names,
   const std::string weights = add(kSoftmax, {logits}, {}, of_weights).second;
   expansion.Add(kWeigh, {scores, weights, node.inputs[2]}, node.outputs, {});
   return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<Operator> FlexAttentionOperators() {
+  return {{.domain = "ai.onnx.preview",
+           .name = "FlexAttention",
+           .inputs = {3},
+           .expand = ExpandFlexAttention}};
 }
 
 }  // namespace gradwire

@@ -5,12 +5,6 @@
 
 namespace gradwire {
 
-// The kinds of attention that have files of their own.
-absl::Status ExpandLinearAttention(const OnnxNode& node, UniqueNames& names,
-                                   std::vector<OnnxNode>& parts);
-absl::Status ExpandFlexAttention(const OnnxNode& node, UniqueNames& names,
-                                 std::vector<OnnxNode>& parts);
-
 // These check an input, unless it is absent. They return false if the builder has failed, for this
 // or an earlier reason.
 bool RequireRank(const NodeInputs& in, size_t position, const char* name, int rank);

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "absl/strings/match.h"
+#include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/layer_common.h"
 #include "engine/onnx/operators/parts.h"
 
@@ -119,8 +120,6 @@ const Operator kLinearCell = {
 const Operator kLinearFinish = {
     .name = "LinearAttentionFinish", .read = Plain<Finish>, .inputs = {4, 5}, .outputs = {1, 3}};
 
-}  // namespace
-
 absl::Status ExpandLinearAttention(const OnnxNode& node, UniqueNames& names,
                                    std::vector<OnnxNode>& parts) {
   NodeReader reader(node);
@@ -148,6 +147,15 @@ absl::Status ExpandLinearAttention(const OnnxNode& node, UniqueNames& names,
       {node.inputs[kQuery], node.inputs[reader.has_input(kPastState) ? kPastState : kQuery]});
   expansion.Add(kLinearFinish, std::move(results), node.outputs, {});
   return absl::OkStatus();
+}
+
+}  // namespace
+
+std::vector<Operator> LinearAttentionOperators() {
+  return {{.name = "LinearAttention",
+           .inputs = {3, 6},
+           .outputs = {1, 3},
+           .expand = ExpandLinearAttention}};
 }
 
 }  // namespace gradwire

@@ -1,12 +1,13 @@
+// Pack and Unpack.
+//
 // Codes are the digits of groups, and groups lie end to end in a row of words. Both ways are
 // changes of base, through pieces of as many bits as divide both a group and a word.
-#include "engine/onnx/operators/packing.h"
-
 #include <bit>
 #include <numeric>
 #include <utility>
 
 #include "engine/onnx/operators/common.h"
+#include "engine/onnx/operators/families.h"
 
 namespace gradwire {
 namespace {
@@ -95,8 +96,6 @@ struct Packing {
 
 bool IsWord(DType dtype) { return dtype == DType::kUint8 || dtype == DType::kUint32; }
 
-}  // namespace
-
 Lowering ReadPack(NodeReader& node) {
   const Packing packing = Packing::Read(node);
   const DType word = DTypeFromNumber(node.Int("output_type", 2)).value_or(DType::kBool);
@@ -127,6 +126,15 @@ Lowering ReadUnpack(NodeReader& node) {
     const Value groups = packing.PiecesOf(packing.group_bits, word).Join(pieces);
     const Value codes = Slice(packing.CodesOfGroup().Split(groups), -1, 0, count[0]);
     return packing.Swap(Cast(codes, DType::kUint8));
+  };
+}
+
+}  // namespace
+
+std::vector<Operator> PackingOperators() {
+  return {
+      {.name = "Pack", .read = ReadPack},
+      {.name = "Unpack", .read = ReadUnpack, .inputs = {2}, .known_inputs = {1}},
   };
 }
 

@@ -4,7 +4,6 @@
 #include "engine/onnx/element_type.h"
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
-#include "engine/onnx/operators/packing.h"
 
 namespace gradwire {
 namespace {
@@ -222,7 +221,6 @@ std::vector<Operator> QuantizationOperators() {
        .outputs = {3},
        .takes = Takes::kFloats},
       {.name = "MatMulInteger", .read = ReadIntegerProduct<MatrixProduct>, .inputs = {2, 4}},
-      {.name = "Pack", .read = ReadPack},
       {.name = "QLinearConv",
        .read = ReadScaledProduct<ImageProduct>,
        .inputs = {8, 9},
@@ -236,7 +234,6 @@ std::vector<Operator> QuantizationOperators() {
        .inputs = {2, 3},
        .fixed_inputs = {1},
        .note = "The result is an integer, so no gradient passes through it."},
-      {.name = "Unpack", .read = ReadUnpack, .inputs = {2}, .known_inputs = {1}},
   };
 }
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/onnx/operators/common.h"
-#include "engine/onnx/operators/detection.h"
+#include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/interpolation.h"
 #include "engine/onnx/operators/parts.h"
 

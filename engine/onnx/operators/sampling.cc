@@ -3,7 +3,6 @@
 #include <string>
 
 #include "engine/onnx/operators/common.h"
-#include "engine/onnx/operators/detection.h"
 #include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/interpolation.h"
 #include "engine/onnx/operators/window_attributes.h"
@@ -239,7 +238,7 @@ class DeformableConvolution {
 }  // namespace
 
 std::vector<Operator> SamplingOperators() {
-  std::vector<Operator> operators = {
+  return {
       {.name = "AffineGrid",
        .read = ReadAffineGrid,
        .inputs = {2},
@@ -255,10 +254,7 @@ std::vector<Operator> SamplingOperators() {
        .read = ReadGridSample,
        .inputs = {2},
        .note = "At a pixel's centre, the derivative for the grid is that towards the next pixel."},
-      NonMaxSuppressionOperator(),
   };
-  std::ranges::move(RegionOperators(), std::back_inserter(operators));
-  return operators;
 }
 
 }  // namespace gradwire

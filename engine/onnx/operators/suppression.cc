@@ -7,7 +7,7 @@
 
 #include "engine/onnx/expansion.h"
 #include "engine/onnx/operators/common.h"
-#include "engine/onnx/operators/detection.h"
+#include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/interpolation.h"
 
 namespace gradwire {
@@ -130,8 +130,8 @@ absl::Status Expand(const OnnxNode& node, UniqueNames& names, std::vector<OnnxNo
 
 }  // namespace
 
-Operator NonMaxSuppressionOperator() {
-  return {.name = "NonMaxSuppression", .inputs = {2, 5}, .expand = Expand};
+std::vector<Operator> SuppressionOperators() {
+  return {{.name = "NonMaxSuppression", .inputs = {2, 5}, .expand = Expand}};
 }
 
 }  // namespace gradwire
