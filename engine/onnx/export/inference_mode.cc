@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "engine/onnx/format/reach.h"
 
 namespace gradwire {
 namespace {
@@ -38,7 +39,7 @@ void SetInferenceMode(NodeList& nodes, ConstantNames& constants) {
     }
     const auto is = [&](const char* op, int inputs) {
       return node.op_type() == op && node.input_size() == inputs && node.output_size() > 0 &&
-             (node.domain().empty() || node.domain() == "ai.onnx");
+             Canonical(node.domain()).empty();
     };
     if (is("Constant", 0) || (is("Identity", 1) && constants.contains(node.input(0)))) {
       constants.insert(node.output(0));

@@ -149,7 +149,7 @@ Lowering ReadNormalizer(NodeReader& node) {
     const Value terms = norm == "L2" ? x * x : Apply(Op::kAbs, {x});
     const Value total = norm == "MAX" ? Reduce(Op::kReduceMax, x, {-1}) : Sum(terms, {-1});
     // A row whose norm is 0 stays as it is.
-    const Value divisor = Select(Equal(total, 0), ScalarLike(x, 1), total);
+    const Value divisor = OneForZero(total);
     return x / (norm == "L2" ? Sqrt(divisor) : divisor);
   };
 }

@@ -32,10 +32,13 @@ Value AsMatrix(Value x, int64_t row_axes) {
   return Reshape(x, {Product(shape.first(row_axes)), Product(shape.subspan(row_axes))});
 }
 
+Value Ramp(Builder& builder, DType dtype, int64_t count, int rank) {
+  const Value numbers = Cast(Iota(builder, count), dtype);
+  return builder.ok() ? Reshape(numbers, Joined({count}, Dims(rank - 1, 1))) : numbers;
+}
+
 Value IndexAlong(Value x, int axis) {
-  Dims shape(x.rank() - axis, 1);
-  shape[0] = x.shape()[axis];
-  return Reshape(Iota(x.builder(), shape[0]), shape);
+  return Ramp(x.builder(), DType::kInt64, x.shape()[axis], x.rank() - axis);
 }
 
 }  // namespace gradwire

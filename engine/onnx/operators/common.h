@@ -24,6 +24,9 @@ inline Value InputOr(const NodeInputs& in, size_t position, double fallback) {
   return in.has(position) ? in[position] : ScalarLike(in[0], fallback);
 }
 
+// A divisor that is never 0.
+inline Value OneForZero(Value x) { return Select(Equal(x, 0), ScalarLike(x, 1), x); }
+
 // For a product taken as a tree, whose parts can overflow where a running product would not.
 inline Value WithWidestRange(Value x) { return IsFloat(x.dtype()) ? Cast(x, DType::kFloat64) : x; }
 
@@ -35,6 +38,9 @@ Value Squeeze(Value x, DimSpan axes);
 
 // `x` as a matrix with a row for each index into its first `row_axes` axes.
 Value AsMatrix(Value x, int64_t row_axes);
+
+// The numbers 0, 1, ... count - 1 along the first of `rank` axes.
+Value Ramp(Builder& builder, DType dtype, int64_t count, int rank = 1);
 
 // The int64 index along `axis` of each element of `x`, in a shape that broadcasts against it.
 Value IndexAlong(Value x, int axis);

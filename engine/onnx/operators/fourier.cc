@@ -5,7 +5,6 @@
 #include <numbers>
 
 #include "engine/onnx/operators/common.h"
-#include "engine/onnx/operators/interpolation.h"
 
 namespace gradwire {
 namespace {

@@ -29,10 +29,6 @@ DType InterpolationDType(DType dtype) {
 
 Value FromInterpolated(Value y, DType dtype) { return Cast(IsFloat(dtype) ? y : Round(y), dtype); }
 
-Value Ramp(Builder& builder, DType dtype, int64_t count, int rank) {
-  return WithUnitAxes(Cast(Iota(builder, count), dtype), 1, rank - 1);
-}
-
 Taps OneTap(Value indices, DType weights) {
   return {WithUnitAxes(indices, 0, 1),
           Full(indices.builder(), {weights, Dims(indices.rank() + 1, 1)}, 1)};

@@ -34,9 +34,6 @@ struct Taps {
 DType InterpolationDType(DType dtype);
 Value FromInterpolated(Value y, DType dtype);
 
-// The numbers 0, 1, ... count - 1 along the first of `rank` axes.
-Value Ramp(Builder& builder, DType dtype, int64_t count, int rank = 1);
-
 Taps OneTap(Value indices, DType weights);
 // On an endless axis. At a whole number, the derivative is that towards the next element.
 Taps TapsAround(Value places, const Filter& filter);

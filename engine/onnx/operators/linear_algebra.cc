@@ -125,7 +125,7 @@ Value Determinants(Value matrices, int64_t n) {
     const Value rows = all_but(row, {n - 1, 1}) * width;
     const Value columns = all_but(column, {n - 1});
     const Value pivot = at(best);
-    const Value divisor = Select(Equal(pivot, 0.0), ScalarLike(pivot, 1), pivot);
+    const Value divisor = OneForZero(pivot);
     const Value rest = at(rows + columns) - at(rows + column) / divisor * at(row * width + columns);
     const Value factor = Select(Equal(And(row + column, 1), 1), -pivot, pivot);
     product = product * Cast(Reshape(factor, {count, 1}), DType::kFloat64);

@@ -1,11 +1,11 @@
 // Classification losses. Their inputs are scores of shape [N, classes, ...], labels of shape
 // [N, ...] and, optionally, a weight for each class.
-#include <algorithm>
 #include <optional>
 #include <string>
 
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
+#include "engine/program/window.h"
 
 namespace gradwire {
 namespace {
@@ -44,12 +44,6 @@ absl::Status CheckOperands(const NodeInputs& in) {
   return absl::OkStatus();
 }
 
-Value ClassesLast(Value scores) {
-  Dims order = AllAxes(scores);
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return Transpose(scores, order);
-}
-
 class Loss {
  public:
   Loss(NodeReader& node, Value (*of_rows)(Value scores, Value labels))
@@ -60,7 +54,7 @@ class Loss {
   Value operator()(const NodeInputs& in) const {
     Builder& builder = in.builder;
     if (const absl::Status status = CheckOperands(in); !status.ok()) return builder.Fail(status);
-    const Value scores = ClassesLast(in[0]);
+    const Value scores = ChannelsLast(in[0]);
     Value labels = Cast(in[1], DType::kInt64);
     const auto keep = [&, original = labels](Value x) {
       if (!ignored_label_) return x;

@@ -93,8 +93,6 @@ Lowering ReadGroupNormalization(NodeReader& node) {
   };
 }
 
-Value OneForZero(Value x) { return Select(Equal(x, 0), ScalarLike(x, 1), x); }
-
 // A slice of zeros stays as it is.
 Lowering ReadLpNormalization(NodeReader& node) {
   const int64_t axis = node.Int("axis", -1);

@@ -1,7 +1,7 @@
 // Integers that stand for real numbers: scale * (integer - zero point).
 #include <optional>
 
-#include "engine/onnx/element_type.h"
+#include "engine/onnx/operators/attributes.h"
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
 
@@ -11,10 +11,7 @@ namespace {
 // An attribute that names a dtype, or none with 0.
 std::optional<DType> ReadDType(NodeReader& node, const std::string& name, int64_t since) {
   const int64_t number = node.opset() >= since ? node.Int(name, 0) : 0;
-  if (number == 0) return std::nullopt;
-  const absl::StatusOr<DType> dtype = ElementType(number);
-  node.Fail(dtype.status());
-  return dtype.value_or(DType::kFloat32);
+  return number != 0 ? std::optional(DTypeOfAttribute(node, number)) : std::nullopt;
 }
 
 // Which elements of a tensor share a scale or a zero point: all, a slice along `axis`, or a block.

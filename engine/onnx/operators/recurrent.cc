@@ -5,6 +5,7 @@
 
 #include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/gate_activations.h"
+#include "engine/onnx/operators/indexing.h"
 #include "engine/onnx/operators/layer_common.h"
 #include "engine/onnx/operators/parts.h"
 
@@ -93,14 +94,9 @@ bool CheckInputs(const Layer& layer, const NodeInputs& in) {
 }
 
 // [steps, batch, 1]: whether a sequence lasts to a step.
-Value StepMask(Value stated_lengths, int64_t steps) {
-  Builder& builder = stated_lengths.builder();
-  const Value lengths = Cast(stated_lengths, DType::kInt64);
-  // Looking each up fails on one outside 0 to `steps`, once a negative one cannot wrap around.
-  const Value checked =
-      Gather(Iota(builder, steps + 1),
-             Select(Less(lengths, 0), lengths - static_cast<double>(steps + 1), lengths), 0);
-  return Less(Reshape(Iota(builder, steps), {steps, 1, 1}), Reshape(checked, {lengths.size(), 1}));
+Value StepMask(Value lengths, int64_t steps) {
+  return Less(Ramp(lengths.builder(), DType::kInt64, steps, 3),
+              Reshape(CheckedOffsets(lengths, steps + 1), {lengths.size(), 1}));
 }
 
 Lowered Start(const Layer& layer, const NodeInputs& in) {

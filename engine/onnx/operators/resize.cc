@@ -177,8 +177,7 @@ Value Resize::Resample(Value x, Value places, const AxisChange& change) const {
   Taps taps = Confine(TapsAround(places, filter), change.from,
                       excludes_outside_ ? Outside::kZeros : Outside::kEdge);
   if (excludes_outside_ || filter.stretch > 1) {
-    const Value total = Sum(taps.weights, {0});
-    taps.weights = taps.weights / Select(Equal(total, 0), ScalarLike(total, 1), total);
+    taps.weights = taps.weights / OneForZero(Sum(taps.weights, {0}));
   }
   return Interpolate(x, taps, change.axis);
 }

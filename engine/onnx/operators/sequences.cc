@@ -5,7 +5,7 @@
 #include <array>
 #include <utility>
 
-#include "engine/onnx/element_type.h"
+#include "engine/onnx/operators/attributes.h"
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
 
@@ -171,10 +171,9 @@ Lowering ReadSequenceConcat(NodeReader& node) {
 }
 
 Lowering ReadStack(NodeReader& node) {
-  const absl::StatusOr<DType> dtype = ElementType(node.Required<int64_t>("dtype"));
-  node.Fail(dtype.status());
+  const DType dtype = DTypeOfAttribute(node, node.Required<int64_t>("dtype"));
   return [=, layout = Layout(node)](const NodeInputs& in) {
-    return Stacked(in.builder, layout(in), *dtype);
+    return Stacked(in.builder, layout(in), dtype);
   };
 }
 

@@ -3,11 +3,10 @@
 #include <array>
 #include <numbers>
 
-#include "engine/onnx/element_type.h"
+#include "engine/onnx/operators/attributes.h"
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
 #include "engine/onnx/operators/fourier.h"
-#include "engine/onnx/operators/interpolation.h"
 
 namespace gradwire {
 namespace {
@@ -105,9 +104,7 @@ Lowering ReadStft(NodeReader& node) {
 }
 
 DType ReadOutputDType(NodeReader& node) {
-  const absl::StatusOr<DType> dtype = ElementType(node.Int("output_datatype", 1));
-  node.Fail(dtype.status());
-  return dtype.value_or(DType::kFloat32);
+  return DTypeOfAttribute(node, node.Int("output_datatype", 1));
 }
 
 // The window a0 - a1 cos(t) + a2 cos(2 t), as t goes round once.

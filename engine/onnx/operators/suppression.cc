@@ -3,12 +3,10 @@
 #include <limits>
 #include <memory>
 #include <string>
-#include <utility>
 
-#include "engine/onnx/expansion.h"
 #include "engine/onnx/operators/common.h"
 #include "engine/onnx/operators/families.h"
-#include "engine/onnx/operators/interpolation.h"
+#include "engine/onnx/operators/parts.h"
 
 namespace gradwire {
 namespace {
@@ -99,32 +97,24 @@ const Operator kTrip = {
 const Operator kCandidates = {.name = "SuppressionRows", .read = Plain<Candidates>, .outputs = {2}};
 
 absl::Status Expand(const OnnxNode& node, UniqueNames& names, std::vector<OnnxNode>& nodes) {
-  const auto fresh = [&](size_t count) {
-    Strings made(count);
-    for (std::string& name : made) name = names.Fresh("suppression:value");
-    return made;
-  };
-  const auto make = [&](const Operator& op, Strings from, Strings to, Attributes attributes = {}) {
-    return OnnxNode{&op,           node.opset,           node.label, std::move(from),
-                    std::move(to), std::move(attributes)};
-  };
-  const Strings start = fresh(6);
-  nodes.push_back(make(kSuppressionStart, node.inputs, start, node.attributes));
+  Expansion expansion(node, names, nodes);
+  const Strings start = expansion.Fresh(6);
+  expansion.Add(kSuppressionStart, node.inputs, start, node.attributes);
 
-  const Strings before = fresh(3);  // The trip's number, the condition and the scores.
-  const Strings after = fresh(3);
+  const Strings before = expansion.Fresh(3);  // The trip's number, the condition and the scores.
+  const Strings after = expansion.Fresh(3);
   const auto body = std::make_shared<OnnxGraph>();
   for (const std::string& name : before) body->inputs.push_back({name});
   for (const std::string& name : after) body->outputs.push_back({name});
-  body->nodes.push_back(make(kTrip, {before[2], start[3], start[4], start[5]}, after));
-  const Strings ends = fresh(2);
-  nodes.push_back(
-      make(OperatorFor(Structure::kLoop), {start[0], start[1], start[2]}, ends, {{"body", body}}));
+  Expansion(node, names, body->nodes)
+      .Add(kTrip, {before[2], start[3], start[4], start[5]}, after, {});
+  const Strings ends = expansion.Fresh(2);
+  expansion.Add(OperatorFor(Structure::kLoop), {start[0], start[1], start[2]}, ends,
+                {{"body", body}});
 
-  const Strings candidates = fresh(2);
-  nodes.push_back(make(kCandidates, {ends[1]}, candidates));
-  nodes.push_back(
-      make(*FindOperator("", "Compress"), candidates, node.outputs, {{"axis", int64_t{0}}}));
+  const Strings candidates = expansion.Fresh(2);
+  expansion.Add(kCandidates, {ends[1]}, candidates, {});
+  expansion.Add(*FindOperator("", "Compress"), candidates, node.outputs, {{"axis", int64_t{0}}});
   return absl::OkStatus();
 }
 

@@ -108,9 +108,8 @@ Lowering ReadOneHot(NodeReader& node) {
     shape.insert(shape.begin() + position, 1);
     Value index = Reshape(Cast(in[0], DType::kInt64), shape);
     if (wraps) index = Select(Less(index, 0.0), index + depth, index);
-    Dims classes(shape.size() - position, 1);
-    classes[0] = static_cast<int64_t>(depth);
-    const Value hot = Equal(index, Reshape(Iota(in.builder, classes[0]), classes));
+    const Value hot = Equal(index, Ramp(in.builder, DType::kInt64, static_cast<int64_t>(depth),
+                                        in[0].rank() + 1 - position));
     const Value values = Reshape(in[2], {2});
     return Select(hot, Slice(values, 0, 1, 1), Slice(values, 0, 0, 1));
   };

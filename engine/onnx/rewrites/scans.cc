@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "engine/onnx/operator.h"
+#include "engine/onnx/operators/parts.h"
 #include "engine/onnx/rewrites/rewrites.h"
 #include "engine/onnx/walk.h"
 #include "engine/program/ops.h"
@@ -105,22 +106,18 @@ absl::Status RewriteScan(const OnnxNode& scan, UniqueNames& names, std::vector<O
   const GraphPtr body = reader.Graph("body", scan.inputs.size(), scan.outputs.size());
   GW_RETURN_IF_ERROR(reader.Finish());
 
-  const auto make = [&](const Operator& op, Strings from, Strings to, Attributes attributes) {
-    return OnnxNode{&op,           scan.opset,           scan.label, std::move(from),
-                    std::move(to), std::move(attributes)};
-  };
+  Expansion expansion(scan, names, nodes);
   const std::string length = names.Fresh("scan:length");
   const std::string trip = names.Fresh("scan:trip");
   const std::string condition = names.Fresh("scan:condition");
   const auto first_scanned = scan.inputs.begin() + carried;
-  nodes.push_back(
-      make(kLength, Strings(first_scanned, scan.inputs.end()), {length}, {{"axes", inputs.axes}}));
+  expansion.Add(kLength, Strings(first_scanned, scan.inputs.end()), {length},
+                {{"axes", inputs.axes}});
 
   std::vector<OnnxNode> elements;
-  elements.reserve(scanned);
   for (int64_t i = 0; i < scanned; ++i) {
-    elements.push_back(
-        make(kElement, {first_scanned[i], trip}, {body->inputs[carried + i].name}, inputs.At(i)));
+    Expansion(scan, names, elements)
+        .Add(kElement, {first_scanned[i], trip}, {body->inputs[carried + i].name}, inputs.At(i));
   }
   body->nodes.insert(body->nodes.begin(), elements.begin(), elements.end());
   body->inputs.resize(carried);
@@ -128,15 +125,14 @@ absl::Status RewriteScan(const OnnxNode& scan, UniqueNames& names, std::vector<O
   body->outputs.insert(body->outputs.begin(), TensorSpec{condition});
 
   const size_t loop = nodes.size();
-  nodes.push_back(
-      make(OperatorFor(Structure::kLoop), {length, ""}, scan.outputs, {{"body", body}}));
+  expansion.Add(OperatorFor(Structure::kLoop), {length, ""}, scan.outputs, {{"body", body}});
   nodes[loop].inputs.insert(nodes[loop].inputs.end(), scan.inputs.begin(), first_scanned);
   for (int64_t i = 0; i < stacked; ++i) {
     const std::string& output = scan.outputs[carried + i];
     if (output.empty() || (outputs.axes[i] == 0 && outputs.directions[i] == 0)) continue;
     const std::string rows = names.Fresh(output + ":rows");
     nodes[loop].outputs[carried + i] = rows;
-    nodes.push_back(make(kArrange, {rows}, {output}, outputs.At(i)));
+    expansion.Add(kArrange, {rows}, {output}, outputs.At(i));
   }
   return absl::OkStatus();
 }

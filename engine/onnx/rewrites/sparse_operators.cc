@@ -31,18 +31,6 @@ Sparse ReadSparse(Value values, Value indices, Value shape) {
   return sparse;
 }
 
-// ScatterAdd for any dtype. A float64 holds each half of an integer exactly.
-Value ScatterNumbers(Value values, Value places, int64_t length) {
-  if (IsFloat(values.dtype())) return ScatterAdd(values, places, 0, length);
-  const auto scatter = [&](Value part) {
-    return Cast(ScatterAdd(Cast(part, DType::kFloat64), places, 0, length), values.dtype());
-  };
-  if (SizeOf(values.dtype()) < 8) return scatter(values);
-  constexpr double kHalf = 0x1p32;
-  const Value high = values / kHalf;
-  return scatter(high) * kHalf + scatter(values - high * kHalf);
-}
-
 Value LowerToDense(const NodeInputs& in) {
   const Sparse sparse = ReadSparse(in[0], in[1], in[2]);
   in.builder.Fail(CheckShape(sparse.shape));
@@ -58,7 +46,8 @@ Value LowerToDense(const NodeInputs& in) {
     places = Select(Less(coordinate, size),
                     places + coordinate * static_cast<double>(strides[axis]), outside);
   }
-  return Reshape(ScatterNumbers(in[0], places, total), sparse.shape);
+  const Value numbers = in[0].dtype() == DType::kBool ? Cast(in[0], DType::kInt64) : in[0];
+  return Reshape(Cast(ScatterAdd(numbers, places, 0, total), in[0].dtype()), sparse.shape);
 }
 
 // Each value scales one row, or column, of the dense operand into one of the result.

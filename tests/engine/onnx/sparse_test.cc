@@ -105,6 +105,13 @@ TEST(SparseInputTest, MayHoldIntegersOfAnyRank) {
   EXPECT_THAT(y->values<int64_t>(), ElementsAre(0, -kOdd, kOdd, 0));
 }
 
+TEST(SparseInputTest, BoolsAtOnePlaceAreJoinedWithOr) {
+  const Probe probe(
+      ImportSparse("g (bool[3] S) => (bool[] y) { y = Identity(S) }"),
+      SparseInput(Tensor::Of<bool>({4}, {true, true, false, false}), {2, 2, 2, 0}, {3}));
+  EXPECT_THAT(probe.Value(), ElementsAre(0, 0, 1));
+}
+
 TEST(SparseInputTest, RefusesWhatDoesNotFit) {
   const auto model = WithSparseInput("y = MatMul(S, x)");
   const auto at = [&](const Dims& coordinates, const Numbers& x) {
