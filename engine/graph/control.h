@@ -44,14 +44,7 @@ struct Control {
   std::variant<If, Loop, Gradient> kind;
 };
 
-// A constant, or the output of a node without inputs.
-bool IsConstant(const Graph& graph, TensorId id);
 // A subgraph has its own copy of an outer constant, under the same name, so that it can fold it.
 bool IsCopiedIntoSubgraph(const Graph& graph, absl::string_view constant);
-
-// `outputs`, which were computed from `inputs`, with the derivative that `backward` gives. That
-// takes the inputs and then a cotangent for each output, and returns a cotangent for each input;
-// any for an integer input is ignored. Higher orders differentiate `backward` itself.
-Values WithBackward(const Subgraph& backward, ValueSpan inputs, ValueSpan outputs);
 
 }  // namespace gradwire

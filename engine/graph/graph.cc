@@ -128,4 +128,10 @@ absl::StatusOr<int> Graph::WeightIndex(absl::string_view name) const {
       absl::StrCat("there is no weight '", name, "' (weights: ", ListNames(weights()), ")"));
 }
 
+bool IsConstant(const Graph& graph, TensorId id) {
+  const Graph::TensorInfo& info = graph.tensor(id);
+  return info.kind == Kind::kConstant ||
+         (info.kind == Kind::kComputed && graph.nodes()[info.index].inputs.empty());
+}
+
 }  // namespace gradwire

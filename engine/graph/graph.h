@@ -136,6 +136,9 @@ class Graph {
   absl::flat_hash_map<std::string, TensorId> ids_;
 };
 
+// A constant, or the output of a node without inputs.
+bool IsConstant(const Graph& graph, TensorId id);
+
 // The first few names of `items`, quoted, for a message: "'x', 'y'".
 template <typename NamedItems>
 std::string ListNames(const NamedItems& items) {

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "engine/graph/control.h"
+#include "engine/graph/custom_rule.h"
 #include "engine/onnx/operator.h"
 #include "engine/onnx/walk.h"
 

@@ -12,6 +12,7 @@
 #include "engine/onnx/rewrites/modes.h"
 #include "engine/onnx/rewrites/random_keys.h"
 #include "engine/onnx/rewrites/rewrites.h"
+#include "engine/onnx/unmerge.h"
 #include "engine/onnx/walk.h"
 
 namespace gradwire {

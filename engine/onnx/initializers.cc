@@ -10,14 +10,11 @@
 #include "absl/strings/strip.h"
 #include "engine/onnx/operator.h"
 #include "engine/onnx/pytorch_marks.h"
-#include "engine/onnx/unmerge.h"
 
 namespace gradwire {
 namespace {
 
 enum class Role : uint8_t { kConstant, kFrozen, kTrainable };
-
-bool IsFromPyTorch(const ModelFile& file) { return file.producer == "pytorch"; }
 
 // "val_90": all that is left of the marks once a model has been through the text syntax.
 bool HasGeneratedName(absl::string_view name) {
@@ -102,35 +99,7 @@ class Classifier {
   absl::flat_hash_map<absl::string_view, Use> uses_;
 };
 
-// The older exporter keeps one of several equal parameters, and makes each of the others an
-// Identity of it.
-void UnmergeIdentities(ModelFile& file) {
-  absl::flat_hash_map<std::string, Tensor> originals;
-  for (const Initializer& initializer : file.initializers) {
-    originals[initializer.name] = initializer.tensor;
-  }
-  absl::flat_hash_set<absl::string_view> outputs;
-  for (const TensorSpec& output : file.outputs) outputs.insert(output.name);
-
-  std::erase_if(file.nodes, [&](const OnnxNode& node) {
-    if (node.op->name != "Identity" || node.inputs.size() != 1 || node.outputs.size() != 1) {
-      return false;
-    }
-    const auto original = originals.find(node.inputs[0]);
-    // An Identity into an output is how a model returns one of its parameters.
-    if (original == originals.end() || outputs.contains(node.outputs[0])) return false;
-    file.initializers.push_back({node.outputs[0], original->second});
-    return true;
-  });
-}
-
 }  // namespace
-
-absl::Status RestoreMergedInitializers(ModelFile& file) {
-  if (HasMarks(file)) return UnmergeByCalls(file);
-  if (IsFromPyTorch(file)) UnmergeIdentities(file);
-  return absl::OkStatus();
-}
 
 std::vector<Tensor> AddInitializers(const ModelFile& file, GraphDefinition& graph) {
   const Classifier classifier(file);

@@ -16,6 +16,9 @@ inline constexpr const char* kParameterKind = "PARAMETER";
 inline constexpr const char* kBufferKind = "BUFFER";
 inline constexpr const char* kConstantKind = "CONSTANT_TENSOR";
 
+// By either exporter.
+inline bool IsFromPyTorch(const ModelFile& file) { return file.producer == "pytorch"; }
+
 bool HasMarks(const ModelFile& file);
 
 // Empty if it has no mark.

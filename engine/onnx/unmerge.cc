@@ -67,6 +67,10 @@ void DropOwnNumbers(std::vector<Slot>& slots, size_t arguments) {
   }
 }
 
+// The current exporter keeps one of several small initializers that are equal, and drops a Gemm's
+// bias of zeros. Each node still records the PyTorch call that it came from, with the parameters
+// that the call took. Tied parameters have one name in all their calls, so they stay one. An input
+// whose call cannot be matched with the node is left as it is.
 class Unmerger {
  public:
   explicit Unmerger(ModelFile& file)
@@ -275,8 +279,34 @@ class Unmerger {
   int64_t bias_budget_ = 0;
 };
 
+// The older exporter keeps one of several equal parameters, and makes each of the others an
+// Identity of it.
+void UnmergeIdentities(ModelFile& file) {
+  absl::flat_hash_map<std::string, Tensor> originals;
+  for (const Initializer& initializer : file.initializers) {
+    originals[initializer.name] = initializer.tensor;
+  }
+  absl::flat_hash_set<absl::string_view> outputs;
+  for (const TensorSpec& output : file.outputs) outputs.insert(output.name);
+
+  std::erase_if(file.nodes, [&](const OnnxNode& node) {
+    if (node.op->name != "Identity" || node.inputs.size() != 1 || node.outputs.size() != 1) {
+      return false;
+    }
+    const auto original = originals.find(node.inputs[0]);
+    // An Identity into an output is how a model returns one of its parameters.
+    if (original == originals.end() || outputs.contains(node.outputs[0])) return false;
+    file.initializers.push_back({node.outputs[0], original->second});
+    return true;
+  });
+}
+
 }  // namespace
 
-absl::Status UnmergeByCalls(ModelFile& file) { return Unmerger(file).Run(); }
+absl::Status RestoreMergedInitializers(ModelFile& file) {
+  if (HasMarks(file)) return Unmerger(file).Run();
+  if (IsFromPyTorch(file)) UnmergeIdentities(file);
+  return absl::OkStatus();
+}
 
 }  // namespace gradwire

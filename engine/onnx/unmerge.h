@@ -1,4 +1,4 @@
-// Undoes what the optimiser of PyTorch's current exporter does to equal parameters.
+// Undoes what PyTorch's exporters do to equal parameters.
 #pragma once
 
 #include "absl/status/status.h"
@@ -6,12 +6,8 @@
 
 namespace gradwire {
 
-// That optimiser keeps one of several small initializers that are equal, and drops a Gemm's bias of
-// zeros. Each node still records the PyTorch call that it came from, with the parameters that the
-// call took. This gives every such parameter an initializer again, and changes no output's value.
-//
-// Tied parameters have one name in all their calls, so they stay one. An input whose call cannot be
-// matched with the node is left as it is.
-absl::Status UnmergeByCalls(ModelFile& file);
+// Gives each parameter that was merged with another, or dropped, an initializer of its own again,
+// so that they train apart. It changes no output's value.
+absl::Status RestoreMergedInitializers(ModelFile& file);
 
 }  // namespace gradwire

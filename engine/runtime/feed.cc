@@ -1,7 +1,6 @@
 #include "engine/runtime/feed.h"
 
 #include "absl/container/flat_hash_set.h"
-#include "engine/graph/control.h"
 
 namespace gradwire {
 

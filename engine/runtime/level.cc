@@ -27,6 +27,12 @@ const Var::Tracer* Var::TracerOf(const Level& level) const {
   return tracer != nullptr && (*tracer)->level == &level ? tracer->get() : nullptr;
 }
 
+std::vector<TensorType> TypesOf(VarSpan vars) {
+  std::vector<TensorType> types;
+  for (const Var& var : vars) types.push_back(var.type());
+  return types;
+}
+
 absl::Status NeedsData() { return absl::AbortedError("a shape or a branch depends on the data"); }
 
 absl::Status CallContext::CheckRoomFor(double bytes) const {

@@ -64,6 +64,8 @@ struct Var::Tracer {
 using Vars = std::vector<Var>;
 using VarSpan = absl::Span<const Var>;
 
+std::vector<TensorType> TypesOf(VarSpan vars);
+
 // Not an error in the call: whoever gets it tries again in a way that has the data.
 absl::Status NeedsData();
 inline bool IsNeedsData(const absl::Status& status) { return status == NeedsData(); }

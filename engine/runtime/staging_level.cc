@@ -60,10 +60,4 @@ absl::StatusOr<Vars> Unknown(Level& level, absl::Span<const TensorType> types) {
   return values;
 }
 
-std::vector<TensorType> TypesOf(VarSpan vars) {
-  std::vector<TensorType> types;
-  for (const Var& var : vars) types.push_back(var.type());
-  return types;
-}
-
 }  // namespace gradwire

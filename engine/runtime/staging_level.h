@@ -41,6 +41,4 @@ class StagingLevel : public Level {
 // While only types are being found: values of these types, of which nothing else is known.
 absl::StatusOr<Vars> Unknown(Level& level, absl::Span<const TensorType> types);
 
-std::vector<TensorType> TypesOf(VarSpan vars);
-
 }  // namespace gradwire

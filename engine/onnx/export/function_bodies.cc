@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "engine/onnx/export/files.h"
-#include "engine/onnx/format/protos.h"
+#include "engine/onnx/format/newer_fields.h"
 #include "engine/onnx/format/reach.h"
 #include "engine/onnx/operator.h"
 #include "onnx/defs/parser.h"

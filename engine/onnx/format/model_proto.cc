@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/escaping.h"
 #include "engine/graph/sparse.h"
+#include "engine/onnx/format/newer_fields.h"
 #include "engine/onnx/format/protos.h"
 #include "engine/onnx/format/reach.h"
 #include "engine/onnx/operator.h"

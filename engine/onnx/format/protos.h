@@ -39,15 +39,4 @@ absl::StatusOr<TensorSpec> ReadType(const onnx::TypeProto& type);
 // Fails unless `name` is UTF-8, as the strings of every reply must be.
 absl::Status CheckName(absl::string_view name);
 
-// Fields that are newer than libonnx 1.12.
-Metadata MetadataOf(const onnx::GraphProto& graph);
-Metadata MetadataOf(const onnx::NodeProto& node);
-Metadata MetadataOf(const onnx::ValueInfoProto& value);
-std::string OverloadOf(const onnx::NodeProto& node);
-std::string OverloadOf(const onnx::FunctionProto& function);
-absl::StatusOr<std::vector<onnx::AttributeProto>> DefaultsOf(const onnx::FunctionProto& function);
-void AddMetadata(const std::string& key, const std::string& text, onnx::ValueInfoProto& value);
-void SetOverload(const std::string& overload, onnx::NodeProto& node);
-void SetOverload(const std::string& overload, onnx::FunctionProto& function);
-
 }  // namespace gradwire

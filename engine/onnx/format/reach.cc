@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "engine/onnx/format/newer_fields.h"
 #include "engine/onnx/format/protos.h"
 #include "engine/onnx/operator.h"
 
