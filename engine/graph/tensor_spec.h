@@ -20,7 +20,7 @@ struct DimSpec {
 struct TensorSpec {
   std::string name;
   DType dtype = DType::kFloat32;
-  std::optional<std::vector<DimSpec>> shape;  // Empty if even the rank is open.
+  std::optional<std::vector<DimSpec>> shape;  // Absent if even the rank is open.
   // A sparse input. This spec is then that of the dense tensor that it stands for; see sparse.h.
   bool is_sparse = false;
 };

@@ -300,8 +300,8 @@ class Assembler {
   absl::flat_hash_map<absl::string_view, const OnnxNode*> producers_;
   absl::flat_hash_map<const OnnxNode*, size_t> positions_;
   NameSet variables_;  // Of any Gradient node. They vary even if they are constants.
-  absl::node_hash_map<const OnnxNode*, std::optional<Nested<Node>>>
-      made_;  // Empty while under way.
+  // Each is empty while it is under way.
+  absl::node_hash_map<const OnnxNode*, std::optional<Nested<Node>>> made_;
   int in_progress_ = 0;
 };
 

@@ -7,16 +7,13 @@
 namespace gradwire {
 
 Var BatchLevel::Split(const Var& rows) {
-  TensorType type = rows.type();
-  size_ = type.shape.front();
-  type.shape.erase(type.shape.begin());
-  return Var({this, rows, std::move(type)});
+  size_ = rows.type().shape.front();
+  return Var({this, rows, RowType(rows.type())});
 }
 
 absl::StatusOr<Var> BatchLevel::Stack(const Var& value) {
   if (!size_ || value.TracerOf(*this) != nullptr) return Unwrap(value);
-  Dims shape = value.type().shape;
-  shape.insert(shape.begin(), *size_);
+  const Dims shape = Joined({*size_}, value.type().shape);
   return below_.Compute(CacheKey("repeat", *size_), {value},
                         [&](ValueSpan in) { return BroadcastTo(in[0], shape); });
 }

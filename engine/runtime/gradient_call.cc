@@ -86,7 +86,7 @@ class GradientBody {
     const auto cotangent = [&](Level& below, const TensorType& type) -> absl::StatusOr<Var> {
       // An example's row of the cotangent has an axis of size 1 that its value may lack.
       const bool is_row = given && kind_ == Kind::kPerExample &&
-                          given.type() == TensorType{type.dtype, OneRow(type.shape)};
+                          given.type() == TensorType{type.dtype, Joined({1}, type.shape)};
       return is_row ? below.Reshaped(given, type.shape)
                     : CheckedCotangent(below, given, function_.of(), type);
     };
@@ -120,11 +120,6 @@ class GradientBody {
         }
     }
     return f(level, variables);
-  }
-
-  static Dims OneRow(Dims shape) {
-    shape.insert(shape.begin(), 1);
-    return shape;
   }
 
   absl::Status CheckTangents(VarSpan variables, VarSpan tangents) const {

@@ -10,9 +10,8 @@
 
 namespace gradwire {
 
-// Its variables are the inputs and weights that it reads or is differentiated
-// for, which are its sources, and then an offset for each inner tensor that it is differentiated
-// for.
+// Its variables are its sources, and then an offset for each inner tensor that it is differentiated
+// for. The sources are the inputs and weights that it reads or is differentiated for.
 class GraphFunction {
  public:
   // The function gives `of`, which may be empty if the graph has one output, and then `others`.

@@ -36,8 +36,7 @@ absl::StatusOr<Vars> RunOneTrip(Level& level, const Loop& loop, VarSpan argument
   GW_ASSIGN_OR_RETURN(Vars results, RunSubgraph(level, loop.body, inputs));
   GW_RETURN_IF_ERROR(CheckCondition(results[0].type()));
   for (size_t i = 1 + loop.carried; i < results.size(); ++i) {
-    Dims shape = results[i].type().shape;
-    shape.insert(shape.begin(), 1);
+    const Dims shape = Joined({1}, results[i].type().shape);
     GW_ASSIGN_OR_RETURN(results[i], level.Reshaped(results[i], shape));
   }
   return results;

@@ -81,8 +81,8 @@ absl::StatusOr<Vars> RunProgram(Level& level, const Graph& graph, const Segment&
     key.Add(known.back().bytes());
   }
   const auto specialize = [&]() -> absl::StatusOr<Routine> {
-    for (Tensor& tensor :
-         known) {  // The program may keep one, and the caller's memory is only lent.
+    // The program may keep one, and the caller's memory is only lent.
+    for (Tensor& tensor : known) {
       GW_ASSIGN_OR_RETURN(tensor, Tensor::Copy(tensor.type(), tensor.bytes()));
     }
     return Specialize(graph, segment, TypesOf(arguments), known);

@@ -30,7 +30,7 @@ std::optional<Op> FindOp(const std::string& name) {
   return found->second;
 }
 
-// The stride at which an operand goes through these axes of the result, if they act as one.
+// Whether an operand varies along these axes of the result. Empty if it does along only some.
 std::optional<bool> Varies(std::span<const int64_t> operand, std::span<const int64_t> result) {
   if (Count(result) > 1 && std::ranges::equal(operand, result)) return true;
   return Count(operand) == 1 ? std::optional(false) : std::nullopt;
