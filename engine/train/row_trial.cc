@@ -34,14 +34,15 @@ bool AreClose(const Tensor& a, const Tensor& b) {
 }
 
 absl::StatusOr<bool> TryShares(Engine& engine, const Model& trained, const std::string& tensor,
-                               absl::Span<const NamedTensor> batch,
-                               absl::Span<const BatchShare> shares, const std::stop_token& stop) {
+                               Batches& batches, int count, const std::stop_token& stop) {
   GW_ASSIGN_OR_RETURN(const Model model, WithoutZeroWeights(trained));
   const auto evaluate = [&](absl::Span<const NamedTensor> data) {
     DataChunk inputs(std::from_range, data);
     std::erase_if(inputs, [&](const auto& each) { return !model.graph->FindInput(each.name); });
     return engine.Evaluate(model, {inputs, {tensor}}, {stop});
   };
+  GW_ASSIGN_OR_RETURN(const std::vector<BatchShare> shares, batches.LoadShares(0, count));
+  GW_ASSIGN_OR_RETURN(const auto batch, batches.Load(0));
   GW_ASSIGN_OR_RETURN(const DataChunk whole, evaluate(batch));
   const Tensor& all = whole[0].tensor;
   int64_t first = 0;
@@ -60,15 +61,16 @@ absl::StatusOr<bool> TryShares(Engine& engine, const Model& trained, const std::
 
 }  // namespace
 
-bool RowsStandApart(Engine& engine, const Model& model, const std::string& tensor,
-                    absl::Span<const NamedTensor> batch, absl::Span<const BatchShare> shares,
-                    const std::stop_token& stop) {
-  CacheKey key("rows apart", model.graph->id(), tensor);
-  for (const NamedTensor& each : batch) key.Add(each.tensor.type());
+bool RowsStandApart(Engine& engine, const Model& model, const std::string& tensor, Batches& batches,
+                    int shares, const std::stop_token& stop) {
+  const auto batch = batches.Load(0);
+  if (!batch.ok()) return false;
+  CacheKey key("rows apart", model.graph->id(), tensor, shares);
+  for (const NamedTensor& each : *batch) key.Add(each.tensor.type());
   PlanCache& cache = engine.runtime().cache();
   if (const auto known = cache.Find<bool>(key)) return *known;
   // Training alone will meet any fault again, and report it.
-  const absl::StatusOr<bool> are_apart = TryShares(engine, model, tensor, batch, shares, stop);
+  const absl::StatusOr<bool> are_apart = TryShares(engine, model, tensor, batches, shares, stop);
   if (are_apart.ok()) cache.Insert(key, model.graph->id(), std::make_shared<bool>(*are_apart), 1);
   return are_apart.value_or(false);
 }

@@ -5,15 +5,14 @@
 #include <string>
 
 #include "engine/runtime/engine.h"
-#include "engine/train/crew.h"
+#include "engine/train/batches.h"
 
 namespace gradwire {
 
-// Whether `tensor`, evaluated for the shares one by one, is to rounding what it is for the whole
-// batch. It is not if the model mixes rows, reads their number or has time on its first axis. The
-// answer is cached with the graph's plans.
-bool RowsStandApart(Engine& engine, const Model& model, const std::string& tensor,
-                    absl::Span<const NamedTensor> batch, absl::Span<const BatchShare> shares,
-                    const std::stop_token& stop);
+// Whether `tensor`, evaluated for that many shares of the first batch one by one, is to rounding
+// what it is for the whole batch. It is not if the model mixes rows, reads their number or has time
+// on its first axis. The answer is cached with the graph's plans.
+bool RowsStandApart(Engine& engine, const Model& model, const std::string& tensor, Batches& batches,
+                    int shares, const std::stop_token& stop);
 
 }  // namespace gradwire

@@ -44,7 +44,6 @@ class Trainer::Run {
       : engine_(engine),
         options_(std::move(options)),
         crew_(crew),
-        graph_(from.now.model.graph),
         copy_(std::move(copy)),
         position_(std::move(from.position)),
         best_(std::move(from.best)) {}
@@ -95,14 +94,14 @@ class Trainer::Run {
   // Everything is checked before the first step.
   absl::StatusOr<Pass> Prepare(absl::Span<const DataChunk> chunks, StepKind kind,
                                const std::stop_token& stop) const {
-    GW_ASSIGN_OR_RETURN(Batches batches, Batches::Create(*graph_, chunks, options_.batch_size));
+    const Model& model = copy_.model();
+    GW_ASSIGN_OR_RETURN(Batches batches,
+                        Batches::Create(*model.graph, chunks, options_.batch_size));
     Pass pass{std::move(batches)};
-    if (crew_ != nullptr && kind != StepKind::kScore && pass.batches.is_divisible()) {
-      GW_ASSIGN_OR_RETURN(const auto shares, pass.batches.LoadShares(0, 1 + crew_->size()));
-      GW_ASSIGN_OR_RETURN(const auto batch, pass.batches.Load(0));
-      if (RowsStandApart(engine_, copy_.model(), options_.loss.tensor, batch, shares, stop)) {
-        pass.workers += crew_->size();
-      }
+    if (crew_ != nullptr && kind != StepKind::kScore && pass.batches.is_divisible() &&
+        RowsStandApart(engine_, model, options_.loss.tensor, pass.batches, 1 + crew_->size(),
+                       stop)) {
+      pass.workers += crew_->size();
     }
     const auto plan_for = [&](int64_t index) -> absl::StatusOr<std::shared_ptr<const TrainStep>> {
       GW_ASSIGN_OR_RETURN(const auto shares, pass.batches.LoadShares(index, pass.workers));
@@ -110,7 +109,8 @@ class Trainer::Run {
     };
     GW_ASSIGN_OR_RETURN(pass.first, plan_for(0));
     pass.last = pass.first;
-    if (const int64_t last = pass.batches.count() - 1; last > 0) {
+    const int64_t last = pass.batches.count() - 1;
+    if (pass.batches.RowsIn(last) != pass.batches.RowsIn(0)) {
       GW_ASSIGN_OR_RETURN(pass.last, plan_for(last));
     }
     for (const DataChunk& chunk : chunks) {
@@ -233,7 +233,6 @@ class Trainer::Run {
   Engine& engine_;
   TrainOptions options_;
   Crew* crew_;
-  std::shared_ptr<const Graph> graph_;
   WorkingCopy copy_;
   TrainPosition position_;
   std::optional<Trained> best_;
