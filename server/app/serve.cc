@@ -9,12 +9,12 @@
 #include "server/access/address.h"
 #include "server/app/memory_return.h"
 #include "server/folder/graph_folder.h"
-#include "server/folder/periodic.h"
 #include "server/folder/publisher.h"
 #include "server/metrics/metrics_endpoint.h"
 #include "server/rpc/build_info.h"
 #include "server/rpc/methods.h"
 #include "server/rpc/rpc_server.h"
+#include "server/scheduling/periodic.h"
 
 namespace gradwire::server {
 namespace {

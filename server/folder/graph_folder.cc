@@ -5,8 +5,8 @@
 
 #include "engine/tensor/status.h"
 #include "server/folder/layout.h"
-#include "server/folder/periodic.h"
 #include "server/log/log.h"
+#include "server/scheduling/periodic.h"
 
 namespace gradwire::server {
 namespace {

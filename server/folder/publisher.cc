@@ -10,10 +10,10 @@
 
 #include "engine/onnx/export/export.h"
 #include "engine/tensor/status.h"
-#include "server/folder/periodic.h"
 #include "server/graphs/names.h"
 #include "server/log/log.h"
 #include "server/scheduling/background.h"
+#include "server/scheduling/periodic.h"
 
 namespace gradwire::server {
 namespace {

@@ -10,7 +10,7 @@ namespace gradwire::server {
 inline constexpr const char* kServedLabel = "prod";
 inline constexpr const char* kLatestLabel = "latest";
 
-// `what` is "graph" or "label".
+// `what` is for the error, such as "graph" or "label".
 absl::Status CheckName(const char* what, absl::string_view name);
 
 }  // namespace gradwire::server

@@ -3,17 +3,10 @@
 
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
 #include "engine/runtime/engine.h"
 #include "server/rpc/tensor_decoder.h"
 
 namespace gradwire::server {
-
-using NameViews = absl::InlinedVector<absl::string_view, 8>;
-
-inline NameViews Views(const google::protobuf::RepeatedPtrField<std::string>& names) {
-  return {names.begin(), names.end()};
-}
 
 // Refers to its request. It says nothing of a graph, a version, a tape or an encoding.
 class DecodedGradient {

@@ -161,7 +161,7 @@ absl::Status InferShapes(Call& call) {
   TensorDecoder decoder(*version->model.graph, request.memory,
                         TensorDecoder::Placeholders::kAllowed);
   GW_ASSIGN_OR_RETURN(const auto inputs, decoder.Inputs(request->inputs()));
-  const std::vector<absl::string_view> names(request->outputs().begin(), request->outputs().end());
+  const NameViews names = Views(request->outputs());
   const auto infer = [&](Engine& engine) {
     return engine.InferShapes(version->model, {inputs, names}, call.options().stop);
   };

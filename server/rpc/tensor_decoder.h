@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "engine/graph/graph.h"
@@ -14,6 +15,12 @@
 namespace gradwire::server {
 
 using TensorMessages = google::protobuf::RepeatedPtrField<v1::Tensor>;
+
+using NameViews = absl::InlinedVector<absl::string_view, 8>;
+
+inline NameViews Views(const google::protobuf::RepeatedPtrField<std::string>& names) {
+  return {names.begin(), names.end()};
+}
 
 // Where plain numbers come without a dtype or a shape, it takes them from the graph. Whether a
 // tensor suits the graph is left to the engine. Raw bytes are borrowed, not copied.

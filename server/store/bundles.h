@@ -49,7 +49,7 @@ class BundleWriter {
   };
 
   void Queue(const std::string& part, absl::string_view bytes, absl::string_view in_base);
-  // Writes all but one transaction's worth of what is queued.
+  // Writes what is queued, once that is a transaction's worth.
   absl::Status Drain();
   absl::Status WriteFirst(size_t count, absl::FunctionRef<void(Connection&, BundleId)> then);
   void WriteChunk(Connection& database, BundleId id, const Chunk& chunk) const;

@@ -2,9 +2,9 @@
 
 #include "absl/strings/numbers.h"
 #include "server/rpc/build_info.h"
-#include "server/rpc/gradient_request.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/inference/tensors.h"
+#include "server/rpc/tensor_decoder.h"
 
 namespace gradwire::server {
 namespace {
