@@ -46,6 +46,9 @@ struct Backend {
   const Tokens* tokens;  // Null if callers need none.
   bool is_replica;
   CrewSource crews;
+
+  // No call comes before the server has started, so this turns false only at shutdown.
+  bool is_ready() const { return !scheduler.draining().stop_requested(); }
 };
 
 }  // namespace gradwire::server

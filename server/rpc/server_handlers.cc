@@ -13,13 +13,13 @@ namespace {
 using grpc::health::v1::HealthCheckRequest;
 using grpc::health::v1::HealthCheckResponse;
 
-HealthCheckResponse HealthOf(const std::string& service, const Scheduler& scheduler) {
+HealthCheckResponse HealthOf(const std::string& service, const Backend& backend) {
   const bool known = service.empty() || std::ranges::any_of(Methods(), [&](const Method& method) {
                        return method.descriptor->service()->full_name() == service;
                      });
   HealthCheckResponse response;
-  response.set_status(scheduler.draining().stop_requested() ? HealthCheckResponse::NOT_SERVING
-                                                            : HealthCheckResponse::SERVING);
+  response.set_status(backend.is_ready() ? HealthCheckResponse::SERVING
+                                         : HealthCheckResponse::NOT_SERVING);
   if (!known) response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
   return response;
 }
@@ -61,7 +61,7 @@ absl::Status GetServerInfo(Call& call) {
 
 absl::Status CheckHealth(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto request, call.Read<HealthCheckRequest>());
-  const HealthCheckResponse response = HealthOf(request->service(), call.backend().scheduler);
+  const HealthCheckResponse response = HealthOf(request->service(), call.backend());
   if (response.status() == HealthCheckResponse::SERVICE_UNKNOWN) {
     return absl::NotFoundError(absl::StrCat("there is no service '", request->service(), "'"));
   }
@@ -72,13 +72,13 @@ absl::Status CheckHealth(Call& call) {
 // The status changes only once, when the server starts to shut down.
 absl::Status WatchHealth(Call& call) {
   GW_ASSIGN_OR_RETURN(const auto request, call.Read<HealthCheckRequest>());
-  const Scheduler& scheduler = call.backend().scheduler;
-  const HealthCheckResponse first = HealthOf(request->service(), scheduler);
+  const Backend& backend = call.backend();
+  const HealthCheckResponse first = HealthOf(request->service(), backend);
   GW_RETURN_IF_ERROR(call.Write(MessageWriter(first)));
-  AwaitEither(call.options().stop, scheduler.draining());
-  if (!scheduler.draining().stop_requested()) return absl::CancelledError("the watcher left");
+  AwaitEither(call.options().stop, backend.scheduler.draining());
+  if (backend.is_ready()) return absl::CancelledError("the watcher left");
   if (first.status() == HealthCheckResponse::SERVING) {
-    GW_RETURN_IF_ERROR(call.Write(MessageWriter(HealthOf(request->service(), scheduler))));
+    GW_RETURN_IF_ERROR(call.Write(MessageWriter(HealthOf(request->service(), backend))));
   }
   return absl::UnavailableError("the server is shutting down");
 }

@@ -1,3 +1,4 @@
+#include <type_traits>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -19,9 +20,23 @@ absl::StatusOr<VersionPtr> PinModel(Call& call, const std::string& name,
   return call.Pin(name, is_number ? Selector{number} : Selector{.label = version});
 }
 
-void AddShape(const TensorSpec& spec, google::protobuf::RepeatedField<int64_t>& shape) {
+// ModelMetadata and ModelConfig say the same of a tensor, in other fields.
+template <typename Message>
+void DescribeTensors(absl::Span<const TensorSpec> specs,
+                     google::protobuf::RepeatedPtrField<Message>& messages) {
   static_assert(DimSpec::kAny == -1);
-  for (const DimSpec& dim : spec.shape.value_or(std::vector<DimSpec>(1))) shape.Add(dim.size);
+  for (const TensorSpec& spec : specs) {
+    Message& message = *messages.Add();
+    message.set_name(spec.name);
+    const std::vector<DimSpec> shape = spec.shape.value_or(std::vector<DimSpec>(1));
+    if constexpr (std::is_same_v<Message, inference::ModelMetadataResponse::TensorMetadata>) {
+      message.set_datatype(InferenceName(spec.dtype));
+      for (const DimSpec& dim : shape) message.add_shape(dim.size);
+    } else {
+      message.set_data_type(ToInference(spec.dtype));
+      for (const DimSpec& dim : shape) message.add_dims(dim.size);
+    }
+  }
 }
 
 // Ignoring one of these would give an answer to another question.
@@ -68,7 +83,7 @@ absl::Status ServerLive(Call& call) {
 
 absl::Status ServerReady(Call& call) {
   inference::ServerReadyResponse response;
-  response.set_ready(!call.backend().scheduler.draining().stop_requested());
+  response.set_ready(call.backend().is_ready());
   call.Reply(response);
   return absl::OkStatus();
 }
@@ -87,7 +102,7 @@ absl::Status ModelReady(Call& call) {
   absl::Status pinned = PinModel(call, request->name(), request->version()).status();
   if (IsNotQuick(pinned)) return pinned;
   inference::ModelReadyResponse response;
-  response.set_ready(pinned.ok() && !call.backend().scheduler.draining().stop_requested());
+  response.set_ready(pinned.ok() && call.backend().is_ready());
   call.Reply(response);
   return absl::OkStatus();
 }
@@ -102,14 +117,8 @@ absl::Status ModelMetadata(Call& call) {
   response.set_platform(kPlatform);
   for (const v1::Version& each : served->versions())
     response.add_versions(absl::StrCat(each.number()));
-  const auto describe = [](const TensorSpec& spec, auto& message) {
-    message.set_name(spec.name);
-    message.set_datatype(InferenceName(spec.dtype));
-    AddShape(spec, *message.mutable_shape());
-  };
-  const Graph& graph = *version->model.graph;
-  for (const TensorSpec& input : graph.inputs()) describe(input, *response.add_inputs());
-  for (const TensorSpec& output : graph.outputs()) describe(output, *response.add_outputs());
+  DescribeTensors(version->model.graph->inputs(), *response.mutable_inputs());
+  DescribeTensors(version->model.graph->outputs(), *response.mutable_outputs());
   call.Reply(response);
   return absl::OkStatus();
 }
@@ -122,14 +131,8 @@ absl::Status ModelConfig(Call& call) {
   inference::ModelConfig& config = *response.mutable_config();
   config.set_name(request->name());
   config.set_platform(kPlatform);
-  const auto describe = [](const TensorSpec& spec, auto& message) {
-    message.set_name(spec.name);
-    message.set_data_type(ToInference(spec.dtype));
-    AddShape(spec, *message.mutable_dims());
-  };
-  const Graph& graph = *version->model.graph;
-  for (const TensorSpec& input : graph.inputs()) describe(input, *config.add_input());
-  for (const TensorSpec& output : graph.outputs()) describe(output, *config.add_output());
+  DescribeTensors(version->model.graph->inputs(), *config.mutable_input());
+  DescribeTensors(version->model.graph->outputs(), *config.mutable_output());
   call.Reply(response);
   return absl::OkStatus();
 }
