@@ -3,6 +3,7 @@
 #include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "engine/tensor/block_pool.h"
@@ -14,7 +15,7 @@ namespace gradwire::server {
 namespace {
 
 // Below this, copying costs less than keeping track of another slice.
-constexpr int64_t kMinBorrowedBytes = 4096;
+constexpr int64_t kMinSharedBytes = 4096;
 constexpr int64_t kNumbersBetweenStops = 1 << 14;  // A few milliseconds of work.
 
 // What comes before the contents of a bytes or message field.
@@ -43,8 +44,8 @@ absl::Status TooLarge(const NamedTensor& tensor, int64_t bytes, int64_t max_byte
 }  // namespace
 
 MessageWriter::MessageWriter(const google::protobuf::MessageLite& message)
-    : parts_(1), size_(static_cast<int64_t>(message.ByteSizeLong())) {
-  message.AppendToString(&parts_.back().bytes);
+    : tail_(message.SerializeAsString()), size_(std::ssize(tail_)) {
+  if (size_ >= kMinSharedBytes) MoveTailToSlices();
 }
 
 absl::Status MessageWriter::AddTensor(int field, const NamedTensor& tensor, v1::Encoding encoding,
@@ -87,39 +88,50 @@ absl::Status MessageWriter::AddBytes(int field, const NamedTensor& tensor, int64
   return AddField(field, "", tensor.tensor.bytes(), tensor, max_bytes);
 }
 
-absl::Status MessageWriter::AddField(int field, absl::string_view head, absl::string_view raw,
+absl::Status MessageWriter::AddField(int field, std::string head, absl::string_view raw,
                                      const NamedTensor& tensor, int64_t max_bytes) {
   const int64_t length = std::ssize(head) + std::ssize(raw);
   const std::string header = FieldHeader(field, length);
   size_ += std::ssize(header) + length;
   if (size_ > max_bytes) return TooLarge(tensor, size_, max_bytes);
+  const bool is_borrowed = std::ssize(raw) >= kMinSharedBytes;
+  if (is_borrowed) borrowed_bytes_ += std::ssize(raw);
+  if (size_ - borrowed_bytes_ >= BlockPool::kMinBytes) {
+    GW_RETURN_IF_ERROR(MemoryBudget::Get().CheckRoomFor(std::ssize(head)));
+  }
 
-  if (parts_.back().owner) parts_.emplace_back();
-  Part& part = parts_.back();
-  const bool is_borrowed = std::ssize(raw) >= kMinBorrowedBytes;
-  const int64_t copied = std::ssize(part.bytes) + std::ssize(head);
-  if (copied >= BlockPool::kMinBytes) GW_RETURN_IF_ERROR(MemoryBudget::Get().CheckRoomFor(copied));
-  absl::StrAppend(&part.bytes, header, head, is_borrowed ? "" : raw);
+  tail_ += header;
+  if (std::ssize(head) < kMinSharedBytes) {
+    tail_ += head;
+  } else {
+    MoveTailToSlices();
+    tail_ = std::move(head);
+  }
   if (is_borrowed) {
-    part.borrowed = raw;
-    part.owner = tensor.tensor;
+    MoveTailToSlices();
+    slices_.push_back(SliceOf(raw, new Tensor(tensor.tensor)));
+  } else {
+    absl::StrAppend(&tail_, raw);
+    if (std::ssize(tail_) >= kMinSharedBytes) MoveTailToSlices();
   }
   return absl::OkStatus();
 }
 
-grpc::ByteBuffer MessageWriter::ToByteBuffer() const {
-  absl::InlinedVector<grpc::Slice, 2> slices;
-  for (const Part& part : parts_) {
-    if (std::ssize(part.bytes) < kMinBorrowedBytes) {
-      slices.emplace_back(part.bytes);
-    } else {
-      // It counts until it has left, which is never if the client does not read.
-      auto* const copy =
-          new std::pair(part.bytes, MemoryCharge(MemoryUse::kRequests, std::ssize(part.bytes)));
-      slices.push_back(SliceOf(copy->first, copy));
-    }
-    if (part.owner) slices.push_back(SliceOf(part.borrowed, new Tensor(part.owner)));
+void MessageWriter::MoveTailToSlices() {
+  const int64_t size = std::ssize(tail_);
+  if (size < kMinSharedBytes) {
+    slices_.emplace_back(tail_);
+  } else {
+    // It counts until it has left, which is never if the client does not read.
+    auto* const owned = new std::pair(std::move(tail_), MemoryCharge(MemoryUse::kRequests, size));
+    slices_.push_back(SliceOf(owned->first, owned));
   }
+  tail_.clear();
+}
+
+grpc::ByteBuffer MessageWriter::ToByteBuffer() const {
+  absl::InlinedVector<grpc::Slice, 2> slices = slices_;
+  if (!tail_.empty() || slices.empty()) slices.emplace_back(tail_);
   return {slices.data(), slices.size()};
 }
 

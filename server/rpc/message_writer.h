@@ -33,23 +33,20 @@ class MessageWriter {
   // Appends just the tensor's bytes, as a field of that type.
   absl::Status AddBytes(int field, const NamedTensor& tensor, int64_t max_bytes);
 
-  // The buffer shares the large tensors.
+  // The buffer shares all that is large.
   grpc::ByteBuffer ToByteBuffer() const;
 
  private:
-  // The message is the `bytes` and then the `borrowed` of each part in turn.
-  struct Part {
-    std::string bytes;
-    absl::string_view borrowed;
-    Tensor owner;  // Of `borrowed`.
-  };
-
   // Appends a field that holds `head` and then `raw`, which lies in the tensor.
-  absl::Status AddField(int field, absl::string_view head, absl::string_view raw,
+  absl::Status AddField(int field, std::string head, absl::string_view raw,
                         const NamedTensor& tensor, int64_t max_bytes);
+  void MoveTailToSlices();
 
-  absl::InlinedVector<Part, 1> parts_;
-  int64_t size_ = 0;
+  // The message is the slices and then the tail, which stays short.
+  absl::InlinedVector<grpc::Slice, 2> slices_;
+  std::string tail_;
+  int64_t size_;
+  int64_t borrowed_bytes_ = 0;  // Those that lie in tensors.
 };
 
 }  // namespace gradwire::server

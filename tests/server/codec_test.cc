@@ -235,6 +235,23 @@ TEST(NumbersTest, RandomBitsOfEveryDTypeSurviveTheRoundTrip) {
   }
 }
 
+TEST(MessageWriterTest, SharesALargeMessageAndChargesForItOnce) {
+  const auto charged = [] { return MemoryBudget::Get().used(MemoryUse::kRequests); };
+  const int64_t before = charged();
+  v1::ExportGraphResponse message;
+  message.set_onnx(std::string(1 << 20, 'x'));
+  {
+    const MessageWriter writer(message);
+    std::vector<grpc::Slice> first;
+    std::vector<grpc::Slice> second;
+    ASSERT_TRUE(writer.ToByteBuffer().Dump(&first).ok());
+    ASSERT_TRUE(writer.ToByteBuffer().Dump(&second).ok());
+    EXPECT_EQ(static_cast<const void*>(first.at(0).begin()), second.at(0).begin());
+    EXPECT_EQ(charged() - before, static_cast<int64_t>(message.ByteSizeLong()));
+  }
+  EXPECT_EQ(charged(), before);
+}
+
 TEST(MessageWriterTest, WritesWhatProtobufReadsAndBorrowsLargeTensors) {
   std::vector<int32_t> counting(3000);
   std::ranges::iota(counting, 0);
