@@ -1,21 +1,15 @@
 #include "server/rpc/call.h"
 
-#include <cmath>
 #include <exception>
 #include <new>
 #include <utility>
 
-#include "server/graphs/names.h"
-#include "server/log/log.h"
-#include "server/rpc/call_ids.h"
 #include "server/rpc/text.h"
 
 namespace gradwire::server {
 namespace {
 
 absl::Status WorkerRequired() { return absl::UnavailableError("the call needs a worker"); }
-
-double InSeconds(std::chrono::duration<double> duration) { return duration.count(); }
 
 }  // namespace
 
@@ -50,7 +44,7 @@ absl::StatusOr<bool> Call::ReadInto(RequestMemory& memory, google::protobuf::Mes
 }
 
 absl::StatusOr<ServedGraph*> Call::UseGraph(const std::string& name) {
-  graph_name_ = name;
+  record_.graph = name;
   GW_ASSIGN_OR_RETURN(graph_, backend_.registry.Find(name));
   return graph_.get();
 }
@@ -83,13 +77,13 @@ ComputeQueue::Work Call::WorkOf(const Model& model, absl::string_view kind) cons
 void Call::NoteStay(const ComputeQueue::Place& place) {
   if (place.was_refused()) return backend_.metrics.RecordRejection(Rejection::kCalls);
   NoteComputed(place.began());
-  calls_led_ = place.calls_led();
+  record_.calls_led = place.calls_led();
 }
 
 absl::StatusOr<std::vector<NamedTensor>> Call::Evaluate(const Model& model,
                                                         const EvaluateCall& call) {
   if (options_.only_if_quick) {
-    calls_led_ = 1;
+    record_.calls_led = 1;
     return Compute(model, "",
                    [&](Engine& engine) { return engine.Evaluate(model, call, options_); });
   }
@@ -99,14 +93,11 @@ absl::StatusOr<std::vector<NamedTensor>> Call::Evaluate(const Model& model,
 }
 
 void Call::MarkArrival() {
-  arrival_ = Clock::now();
-  graph_name_.clear();
+  record_ = {.arrival = Clock::now()};
   graph_.reset();
-  note_.clear();
-  request_id_.clear();
 }
 
-std::chrono::duration<double> Call::elapsed() const { return Clock::now() - arrival_; }
+std::chrono::duration<double> Call::elapsed() const { return Clock::now() - record_.arrival; }
 
 absl::Status Call::Authorize() {
   using enum Method::Access;
@@ -137,7 +128,7 @@ absl::Status Call::RunHandler(CallOptions options) {
   } catch (const std::exception& error) {
     outcome = absl::InternalError(error.what());
   }
-  if (NeedsWorker(outcome)) computed_.reset();
+  if (NeedsWorker(outcome)) record_.computed.reset();
   return outcome;
 }
 
@@ -147,43 +138,13 @@ absl::Status Call::Reject(Rejection reason, absl::Status status) const {
 }
 
 absl::Status Call::Conclude(const absl::Status& outcome) {
-  const double seconds = elapsed().count();
   GraphMetrics& metrics =
       graph_ != nullptr && !graph_->deleted() ? graph_->metrics() : backend_.metrics.no_graph();
-  const size_t method = &method_ - Methods().data();
-  metrics.RecordCall(method, outcome.code(), seconds);
-  if (const auto computed = std::exchange(computed_, std::nullopt)) {
-    const auto [began, ended] = *computed;
-    metrics.RecordCompute(method, InSeconds(began - arrival_), InSeconds(ended - began));
-    if (calls_led_ > 0) metrics.RecordBatch(calls_led_);
-  }
-  calls_led_ = 0;
-  LogOutcome(outcome, seconds);
+  record_.Report(method_, outcome, metrics, [this](const char* name) { return Header(name); });
   if (outcome.ok()) return outcome;
-  const bool has_graph = !graph_name_.empty();
-  const absl::Status named = has_graph ? Within(outcome, "graph '", graph_name_, "'") : outcome;
+  const std::string& graph = record_.graph;
+  const absl::Status named = graph.empty() ? outcome : Within(outcome, "graph '", graph, "'");
   return {outcome.code(), StatusMessage(named.message())};
-}
-
-void Call::LogOutcome(const absl::Status& outcome, double seconds) {
-  LogLevel level = outcome.ok() && note_.empty() ? LogLevel::kDebug : LogLevel::kInfo;
-  if (absl::IsInternal(outcome) || absl::IsDataLoss(outcome)) level = LogLevel::kError;
-  if (outcome.ok() && !IsLogged(level)) return;
-  request_id_ = RequestId(Header(kRequestIdHeader));
-  if (!outcome.ok() && !(IsLogged(level) && MayLogAnotherFailure())) return;
-
-  // What is wrong with an argument is often one of its numbers, so only the caller hears that.
-  const absl::string_view text = outcome.ok()                       ? note_
-                                 : absl::IsInvalidArgument(outcome) ? absl::string_view()
-                                                                    : outcome.message();
-  const bool is_name = CheckName("graph", graph_name_).ok();
-  Log(level, StatusMessage(text),
-      {{"method", method_.descriptor->name()},
-       {"code", absl::StatusCodeToString(outcome.code())},
-       {"ms", std::round(seconds * 1e6) / 1e3},
-       {"graph", is_name ? graph_name_ : absl::string_view()},
-       {"request_id", request_id_},
-       {"trace_id", TraceId(Header("traceparent"))}});
 }
 
 }  // namespace gradwire::server

@@ -4,7 +4,6 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <stop_token>
 #include <string>
 #include <type_traits>
@@ -14,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "engine/tensor/status.h"
 #include "server/rpc/backend.h"
+#include "server/rpc/call_record.h"
 #include "server/rpc/message_writer.h"
 #include "server/rpc/methods.h"
 #include "server/rpc/request_memory.h"
@@ -75,7 +75,7 @@ class Call {
   absl::StatusOr<std::vector<NamedTensor>> Evaluate(const Model& model, const EvaluateCall& call);
 
   // Has the call logged even if it succeeds, with this text. For calls that change something.
-  void Note(std::string text) { note_ = std::move(text); }
+  void Note(std::string text) { record_.note = std::move(text); }
 
  protected:
   Call(const Backend& backend, const Method& method) : backend_(backend), method_(method) {}
@@ -95,10 +95,10 @@ class Call {
   // Counts and logs the outcome, and returns it as the client should see it.
   absl::Status Conclude(const absl::Status& outcome);
   // Empty unless the call has failed or been logged.
-  const std::string& request_id() const { return request_id_; }
+  const std::string& request_id() const { return record_.request_id; }
 
  private:
-  using Clock = std::chrono::steady_clock;
+  using Clock = CallRecord::Clock;
 
   // Empty if the call has none of that name.
   virtual absl::string_view Header(const char* name) const = 0;
@@ -112,21 +112,15 @@ class Call {
   ComputeQueue::Work WorkOf(const Model& model, absl::string_view kind) const;
   // When its work has ended.
   void NoteStay(const ComputeQueue::Place& place);
-  void NoteComputed(Clock::time_point began) { computed_ = {began, Clock::now()}; }
-  void LogOutcome(const absl::Status& outcome, double seconds);
+  void NoteComputed(Clock::time_point began) { record_.computed = {began, Clock::now()}; }
 
   const Backend& backend_;
   const Method& method_;
   Caller caller_;
-  Clock::time_point arrival_;
   CallOptions options_;
   int64_t read_size_ = 0;
-  std::string graph_name_;
   std::shared_ptr<ServedGraph> graph_;
-  std::string note_;
-  std::string request_id_;
-  std::optional<std::pair<Clock::time_point, Clock::time_point>> computed_;
-  int64_t calls_led_ = 0;  // See ComputeQueue::Place.
+  CallRecord record_;
 };
 
 template <typename Message>

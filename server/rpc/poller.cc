@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "server/rpc/call.h"
-#include "server/rpc/call_ids.h"
 #include "server/rpc/raw_service.h"
 
 namespace gradwire::server {
