@@ -11,7 +11,7 @@ Scheduler::Scheduler(int cores, int64_t max_calls)
     : max_calls_(max_calls),
       compute_queue_(cores, max_calls),
       pools_{WorkerPool(max_calls), WorkerPool(max_calls), WorkerPool(max_calls),
-             WorkerPool(max_calls)} {}
+             WorkerPool(max_calls), WorkerPool(max_calls)} {}
 
 absl::Status Scheduler::Submit(Lane lane, WorkerPool::Job job) {
   if (lane == Lane::kTrain) {
@@ -25,7 +25,7 @@ absl::Status Scheduler::Submit(Lane lane, WorkerPool::Job job) {
 
 Load Scheduler::load() const {
   Load load{.max_calls = max_calls_, .waiting = compute_queue_.waiting()};
-  for (size_t i = 0; const char* lane : {"compute", "training", "management", "watch"}) {
+  for (size_t i = 0; const char* lane : {"compute", "training", "update", "management", "watch"}) {
     load.calls[lane] = pools_[i++].jobs();
   }
   return load;

@@ -14,7 +14,8 @@
 namespace gradwire::server {
 
 // Each lane has its own threads and its own limit, so that one kind of call cannot starve another.
-enum class Lane : uint8_t { kCompute, kTrain, kManage, kWatch };
+// Updates, such as uploads and labels, wait for each other, and so are apart from calls that read.
+enum class Lane : uint8_t { kCompute, kTrain, kUpdate, kManage, kWatch };
 
 // Thread-safe.
 class Scheduler {
@@ -37,7 +38,7 @@ class Scheduler {
   const int64_t max_calls_;
   std::stop_source draining_;
   ComputeQueue compute_queue_;
-  std::array<WorkerPool, 4> pools_;  // By Lane.
+  std::array<WorkerPool, 5> pools_;  // By Lane.
 };
 
 }  // namespace gradwire::server

@@ -1,6 +1,7 @@
 """Batching, full queues and the memory budget."""
 
 import asyncio
+import queue
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -80,6 +81,27 @@ def test_slow_calls_fill_only_their_own_line_and_stop_when_cancelled():
             assert client.train("m", mlp.data(), **mlp.STEP).version == 2
         eventually(lambda: running() == 0)
         assert metric(server, "requests_total", code="CANCELLED") == 128
+
+
+def test_updates_that_wait_leave_room_to_list_and_describe():
+    with (
+        gradwire.LocalServer(SERVER, "--max-calls", "2") as server,
+        grpc.insecure_channel(server.address, list(OPTIONS.items())) as channel,
+    ):
+        client = server.client
+        client.put("m", mlp.network())
+        put = channel.stream_unary("/gradwire.v1.Gradwire/PutGraph")
+        pieces = queue.SimpleQueue()
+        uploads = [put.future(iter(pieces.get, None)) for _ in range(2)]
+        try:
+            eventually(lambda: metric(server, "calls_in_flight") == 2)
+            assert list(client.list()) == ["m"]
+            assert client.describe("m").version == 1
+            with fails("RESOURCE_EXHAUSTED", "--max-calls"):
+                client.label("m", "prod")
+        finally:
+            for _ in uploads:
+                pieces.put(None)
 
 
 def test_a_call_stops_at_its_deadline_whether_running_or_waiting(fresh_server):
