@@ -59,12 +59,12 @@ absl::StatusOr<Tokens::Roles> Tokens::Read(const std::filesystem::path& file) {
       return InvalidArgument("line ", number, ": an earlier line gives this token the other role");
     }
   }
-  if (roles.empty()) return InvalidArgument("it holds no token");
   return roles;
 }
 
 absl::StatusOr<std::unique_ptr<Tokens>> Tokens::Open(std::filesystem::path file) {
   GW_ASSIGN_OR_RETURN(Roles roles, Read(file));
+  if (roles.empty()) return InvalidArgument("it holds no token");
   return std::unique_ptr<Tokens>(new Tokens(std::move(file), std::move(roles)));
 }
 
@@ -81,15 +81,25 @@ absl::Status Tokens::MakeFile(const std::filesystem::path& file) {
 }
 
 void Tokens::Refresh() {
-  absl::StatusOr<Roles> roles = Read(file_);
-  if (std::exchange(last_read_, roles.status()) != roles.status() && !roles.ok()) {
-    LogWarning("the old tokens hold, as ", file_.string(),
-               " is broken: ", roles.status().message());
+  // A pipe is empty once it has been read, which revokes nothing.
+  if (std::error_code ignored; is_fifo(file_, ignored)) return;
+  const absl::StatusOr<Roles> read = Read(file_);
+  // A file that is being written may be empty, or end in the first part of a token.
+  if (read != last_read_) {
+    last_read_ = read;
+    is_pending_ = true;
+    return;
   }
-  if (!roles.ok() || *roles == roles_) return;
+  if (!std::exchange(is_pending_, false)) return;
+  if (!read.ok()) {
+    return LogWarning("the old tokens hold, as ", file_.string(),
+                      " is broken: ", read.status().message());
+  }
+  if (*read == roles_) return;
   const std::scoped_lock lock(mutex_);
-  roles_ = *std::move(roles);
-  LogInfo(file_.string(), " now holds ", roles_.size(), " tokens");
+  roles_ = *read;
+  Log(roles_.empty() ? LogLevel::kWarning : LogLevel::kInfo,
+      absl::StrCat(file_.string(), " now holds ", roles_.size(), " tokens"));
 }
 
 absl::StatusOr<Caller> Tokens::Identify(absl::string_view authorization) const {

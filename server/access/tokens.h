@@ -32,8 +32,8 @@ class Tokens {
   // Writes a file with one new admin token, for its owner alone, unless it exists.
   static absl::Status MakeFile(const std::filesystem::path& file);
 
-  // Takes in any change to the file. If that is broken it says so once, and the old tokens hold.
-  // For one thread.
+  // Takes in a change to the file once two calls in a row have found it. With no token left, nobody
+  // is known. If the file is broken it says so once, and the old tokens hold. For one thread.
   void Refresh();
 
   // From the value of a call's `authorization` header. Fails with UNAUTHENTICATED.
@@ -47,7 +47,8 @@ class Tokens {
   static absl::StatusOr<Roles> Read(const std::filesystem::path& file);
 
   const std::filesystem::path file_;
-  absl::Status last_read_;
+  absl::StatusOr<Roles> last_read_;
+  bool is_pending_ = false;  // Whether that has been read only once.
   mutable std::shared_mutex mutex_;
   Roles roles_;
 };

@@ -126,10 +126,13 @@ absl::Status Run(const Flags& flags, const CrewSource& crews) {
   if (!flags.publish_dir.empty()) GW_RETURN_IF_ERROR(publisher.Start(interval));
   TapeStore tapes(flags.limits.max_tape_bytes, metrics);
   MemoryReturn memory;
-  const std::jthread upkeep = Periodically(std::chrono::seconds(2), [&](const auto& /*stop*/) {
-    if (tokens != nullptr) tokens->Refresh();
-    memory.Tick();
-  });
+  const std::jthread memory_upkeep =
+      Periodically(std::chrono::seconds(2), [&](const auto& /*stop*/) { memory.Tick(); });
+  std::jthread token_upkeep;
+  if (tokens != nullptr) {
+    token_upkeep =
+        Periodically(std::chrono::seconds(1), [&](const auto& /*stop*/) { tokens->Refresh(); });
+  }
 
   const Backend backend{flags.limits, *engines,     metrics,         registry, tapes,
                         scheduler,    tokens.get(), flags.read_only, crews};
