@@ -1,41 +1,17 @@
 // The command line.
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <variant>
-#include <vector>
 
 #include "client/cli/credentials.h"
 #include "client/cli/data/data_set.h"
 #include "client/cli/report.h"
+#include "client/cli/train_arguments.h"
 #include "gradwire/client.h"
 
 namespace gradwire::cli {
-
-struct TrainArguments {
-  // Those that the command line sets directly.
-  client::TrainOptions options;
-
-  std::string loss;
-  std::string loss_tensor;
-  std::string prediction;
-  std::string target;
-  std::string optimizer = "adam";
-  std::string schedule = "constant";
-  // The options that only some losses, optimisers or schedules take, by name. A flag has no
-  // numbers.
-  std::map<std::string, std::vector<double>> settings;
-  client::Names ties;  // Each is LEADER=FOLLOWER.
-
-  client::Names validation;
-  double validation_fraction = 0;
-  client::StreamMode mode = client::StreamMode::kGather;
-  int64_t chunk_rows = 0;
-  bool quiet = false;
-};
 
 // Each command reads the fields that its options set.
 struct Arguments {

@@ -9,7 +9,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/graph_slots.h"
 #include "client/cli/progress.h"
-#include "client/cli/train_options.h"
+#include "client/cli/train_plan.h"
 
 namespace gradwire::cli {
 namespace {

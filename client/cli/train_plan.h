@@ -3,7 +3,9 @@
 
 #include <optional>
 
-#include "client/cli/arguments.h"
+#include "client/cli/data/slot.h"
+#include "client/cli/train_arguments.h"
+#include "gradwire/messages.h"
 
 namespace gradwire::cli {
 

@@ -1,4 +1,4 @@
-#include "client/cli/train_options.h"
+#include "client/cli/train_plan.h"
 
 #include "client/cli/data/text.h"
 #include "client/cli/graph_slots.h"
