@@ -395,9 +395,10 @@ def test_no_token_reaches_the_log_or_the_metrics(server_binary, tokens, form):
 # ---- Where it listens, and TLS ----
 
 
-def test_a_unix_socket(server_binary, tmp_path_factory):
-    address = f"unix:{tmp_path_factory.mktemp('s')}/s"
-    with gradwire.LocalServer(server_binary, "--listen", address) as server:
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_unix_socket(server_binary, tmp_path_factory, form):
+    address = f'unix:{tmp_path_factory.mktemp("s")}/café1 "\\n"'
+    with gradwire.LocalServer(server_binary, "--listen", address, "--log-format", form) as server:
         assert server.address == address
         server.client.put("layers", layers())
         assert "layers" in Cli(address)("list")

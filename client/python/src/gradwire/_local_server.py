@@ -1,6 +1,7 @@
 """Runs a server for the length of a `with` block."""
 
 import http.client
+import json
 import os
 import re
 import signal
@@ -16,9 +17,15 @@ import grpc
 from gradwire._client import Client
 
 _FREE_PORTS = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
-# In a log of JSON, the line goes on after the message.
-_READY = re.compile(r'listening on (.+), metrics on ([^\s"]+).*\n')
+_READY = re.compile("listening on (.+), metrics on (.+)")
 _PATIENCE_SECONDS = 30
+
+
+def _unescape(line: str) -> str:
+    """The log is ASCII: a line of JSON, or of text with C's escapes."""
+    if line.startswith("{"):
+        return str(json.loads(line)["message"])
+    return os.fsdecode(line.encode().decode("unicode_escape").encode("latin-1"))
 
 
 class LocalServer:
@@ -95,8 +102,10 @@ class LocalServer:
     def _wait_until_ready(self) -> re.Match[str]:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
-            if ready := _READY.search(self.log()):
-                return ready
+            *whole_lines, _ = self.log().split("\n")
+            for line in filter(_READY.search, whole_lines):
+                if ready := _READY.search(_unescape(line)):
+                    return ready
             time.sleep(0.005)
         raise RuntimeError(f"{self._command[0]} never logged where it listens:\n{self.log()}")
 
