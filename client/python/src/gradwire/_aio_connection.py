@@ -10,6 +10,7 @@ import grpc
 from gradwire._blocking import finish
 from gradwire._connection import Connection, time_limit
 from gradwire._error import stream_ended, timed_out
+from gradwire._memory import join
 from gradwire._wire import Parts
 
 T = TypeVar("T")
@@ -45,7 +46,7 @@ class AsyncConnection(Connection):
 
     async def call(self, method: str, request: Parts, timeout: float | None) -> bytes:
         try:
-            reply: bytes = await self._unary[method](b"".join(request), timeout=time_limit(timeout))
+            reply: bytes = await self._unary[method](join(request), timeout=time_limit(timeout))
         except grpc.aio.AioRpcError as failure:
             raise self.error(failure.code(), failure.details()) from None
         return reply
@@ -62,7 +63,7 @@ class AsyncConnection(Connection):
             try:
                 async for request in requests:
                     try:
-                        await call.write(b"".join(request))
+                        await call.write(join(request))
                     except _CALL_ENDED:
                         return
                 await call.done_writing()
@@ -126,7 +127,7 @@ class AsyncOpenStreams:
             call, outcome = self._open[method]
             try:
                 with suppress(*_CALL_ENDED):
-                    await call.write(b"".join(request))
+                    await call.write(join(request))
                 reply = await call.read()
             except grpc.RpcError:
                 raise self._connection.error(*await outcome.status()) from None

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 import grpc
 
 from gradwire._connection import Connection, time_limit
+from gradwire._memory import join
 from gradwire._wire import Parts
 
 P = ParamSpec("P")
@@ -48,7 +49,7 @@ class BlockingConnection(Connection):
 
     async def call(self, method: str, request: Parts, timeout: float | None) -> bytes:
         try:
-            reply: bytes = self._unary[method](b"".join(request), time_limit(timeout))
+            reply: bytes = self._unary[method](join(request), time_limit(timeout))
         except grpc.RpcError as failure:
             raise self.error(*status_of(failure)) from None
         return reply
@@ -63,7 +64,7 @@ class BlockingConnection(Connection):
         def send() -> Iterator[bytes]:
             try:
                 while (request := finish(anext(requests, None))) is not None:
-                    yield b"".join(request)
+                    yield join(request)
             except GeneratorExit:
                 raise
             except BaseException as error:

@@ -41,19 +41,6 @@ _OPTIONS: Options = {
 _FOREVER = min(1e8, threading.TIMEOUT_MAX)
 
 
-def _let_malloc_reuse_messages() -> None:
-    """Halves the time of calls that carry from half a megabyte to a few.
-
-    gRPC copies a message four times, and glibc gives the copies back to the system after each call,
-    so page faults dominate. It stops doing so for sizes up to that of the largest block freed, if
-    that is below 32 MiB. This block is never touched, so it costs no memory.
-    """
-    bytes(31 << 20)
-
-
-_let_malloc_reuse_messages()
-
-
 def time_limit(timeout: float | None) -> float | None:
     """A timeout as gRPC and locks take it."""
     if timeout is None or timeout >= _FOREVER:

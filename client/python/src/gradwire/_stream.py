@@ -11,6 +11,7 @@ import grpc
 from gradwire._blocking import status_of
 from gradwire._connection import Connection, time_limit
 from gradwire._error import stream_ended, timed_out
+from gradwire._memory import join
 from gradwire._wire import Parts
 
 
@@ -64,7 +65,7 @@ class _Duplex:
         expired = threading.Event()
         timer = None if timeout is None else threading.Timer(timeout, self._expire, [expired])
         try:
-            self._requests.put(b"".join(request))
+            self._requests.put(join(request))
             if timer:
                 timer.start()
             reply: bytes | None = next(self._call, None)
