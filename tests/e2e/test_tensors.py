@@ -86,6 +86,16 @@ def test_results_are_ordinary_arrays(client, put):
         assert array.flags.carray  # Contiguous, aligned and writable.
 
 
+def test_replies_of_one_length_are_told_apart(client, put):
+    for dtype in "float32", "int32":
+        graph = put(unary("Identity(x)", dtype, "[M, N]"))
+        for first, shape in enumerate([(2, 3), (2, 3), (3, 2)]):
+            x = np.arange(first, first + 6, dtype=dtype).reshape(shape)
+            assert_same(echo(client, graph, x), {"x": x})
+    client.put(graph, unary("Identity(x)", dtype, "[M, N]"))
+    assert client.evaluate(graph, {"x": x}).version == 2
+
+
 def test_64_megabytes_each_way(client, put):
     graph = put(unary("Mul(x, x)", "float32"))
     x = np.arange(16 << 20, dtype="float32")

@@ -13,15 +13,20 @@ from typing_extensions import Self
 from gradwire import _proto as pb
 from gradwire._connection import Connection
 from gradwire._error import Error, from_request_error, invalid_argument
-from gradwire._requests import Mode, Names, VersionRef, gradient_request, select, to_names
+from gradwire._replies import layout_of
+from gradwire._requests import Mode, Names, VersionRef, evaluate_request, gradient_request, to_names
 from gradwire._results import Derivative, Gradients, Hessian, Jvp, Tensors
-from gradwire._tensors import Array, Inputs, argument, arguments, decode, encode
+from gradwire._tensors import Array, Inputs, argument, arguments, encode, encode_field
 from gradwire._wire import Parts
 
 # Takes one request of Evaluate or Gradient to the server: the method, the request and a timeout.
 Carrier = Callable[[str, Parts, float | None], Awaitable[bytes]]
 TapeT = TypeVar("TapeT")
 
+_EVALUATE_INPUTS = pb.EvaluateRequest.INPUTS_FIELD_NUMBER
+_GRADIENT_INPUTS = pb.GradientRequest.INPUTS_FIELD_NUMBER
+_COTANGENT = pb.GradientRequest.COTANGENT_FIELD_NUMBER
+_TANGENTS = pb.GradientRequest.TANGENTS_FIELD_NUMBER
 _RELEASE_SECONDS = 5
 
 
@@ -85,24 +90,20 @@ class Calls(Generic[TapeT]):
 
         With `keep`, the result's `tape` can run the backward pass later.
         """
-        request = pb.EvaluateRequest(
-            graph=graph,
-            **select(version),
-            training=training,
-            outputs=to_names(outputs),
-            encoding="RAW",
-            keep_tape=keep.to_fields() if keep else None,
-        )
-        parts = encode(request, inputs=arguments(inputs))
-        reply, tensors = decode(pb.EvaluateResponse, await self._carry("Evaluate", parts, timeout))
-        if reply.HasField("error"):
-            raise from_request_error(reply.error)
-        result: Evaluation[TapeT] = Evaluation(
-            {tensor.name: tensor.to_array() for tensor in tensors["outputs"]}
-        )
-        result.version = reply.version
+        parts: Parts = [evaluate_request(graph, version, training, to_names(outputs))]
         if keep:
-            result._tape = self._make_tape(reply.tape)
+            parts += encode(pb.EvaluateRequest(keep_tape=keep.to_fields()))
+        parts += encode_field(_EVALUATE_INPUTS, arguments(inputs))
+        reply = await self._carry("Evaluate", parts, timeout)
+        layout = layout_of(pb.EvaluateResponse, reply)
+        if layout.message.HasField("error"):
+            raise from_request_error(layout.message.error)
+        result: Evaluation[TapeT] = Evaluation()
+        for output in layout.tensors["outputs"]:
+            result[output.name] = output.read(reply)
+        result.version = layout.message.version
+        if keep:
+            result._tape = self._make_tape(layout.message.tape)
         return result
 
     async def gradient(
@@ -123,7 +124,7 @@ class Calls(Generic[TapeT]):
         With `per_example`, that for each row of the inputs alone, along a first axis.
         """
         kind = "PER_EXAMPLE" if per_example else "VJP"
-        request = gradient_request(kind, graph, version, training, of, wrt)
+        request = gradient_request(kind, graph, version, training, of, to_names(wrt))
         return await self._differentiate(request, inputs, timeout, cotangent=cotangent)
 
     async def jacobian(
@@ -139,9 +140,8 @@ class Calls(Generic[TapeT]):
         timeout: float | None = None,
     ) -> Gradients:
         """For each x of `wrt`, an array of shape of.shape + x.shape, whatever the `mode`."""
-        return await self._differentiate(
-            gradient_request("JACOBIAN", graph, version, training, of, wrt, mode), inputs, timeout
-        )
+        request = gradient_request("JACOBIAN", graph, version, training, of, to_names(wrt), mode)
+        return await self._differentiate(request, inputs, timeout)
 
     async def jvp(
         self,
@@ -173,12 +173,11 @@ class Calls(Generic[TapeT]):
         timeout: float | None = None,
     ) -> Hessian:
         """For each a and b of `wrt`, a block [a, b] of shape of.shape + a.shape + b.shape."""
-        request = gradient_request("HESSIAN", graph, version, training, of, wrt, mode)
+        names = to_names(wrt) or ()
+        request = gradient_request("HESSIAN", graph, version, training, of, names, mode)
         # A block's own name, "a,b", is ambiguous where names hold commas.
-        number, value, blocks = await self._run_gradient(
-            encode(request, inputs=arguments(inputs)), timeout
-        )
-        pairs = itertools.product(request.wrt, request.wrt)
+        number, value, blocks = await self._run_gradient(request, inputs, timeout)
+        pairs = itertools.product(names, names)
         result = Hessian({pair: block for pair, (_, block) in zip(pairs, blocks, strict=True)})
         result.value, result.version = value, number
         return result
@@ -197,7 +196,7 @@ class Calls(Generic[TapeT]):
         timeout: float | None = None,
     ) -> Gradients:
         """The derivative of `gradient` along `tangents`, whose names are the default `wrt`."""
-        request = gradient_request("HVP", graph, version, training, of, wrt)
+        request = gradient_request("HVP", graph, version, training, of, to_names(wrt))
         return await self._differentiate(
             request, inputs, timeout, cotangent=cotangent, tangents=tangents
         )
@@ -215,41 +214,46 @@ class Calls(Generic[TapeT]):
         timeout: float | None = None,
     ) -> Derivative:
         """Differentiates `of` for each of `wrt` in turn, which may repeat names."""
-        request = gradient_request("MIXED", graph, version, training, of, wrt, mode)
+        request = gradient_request("MIXED", graph, version, training, of, to_names(wrt), mode)
         result = await self._differentiate(request, inputs, timeout)
         (tensor,) = result.values()
         return Derivative(result.value, tensor, result.version)
 
     async def _differentiate(
         self,
-        request: pb.GradientRequest,
+        request: bytes,
         inputs: Inputs,
         timeout: float | None,
         cotangent: ArrayLike | None = None,
         tangents: Inputs | None = None,
     ) -> Gradients:
-        parts = encode(
-            request,
-            inputs=arguments(inputs),
-            cotangent=[] if cotangent is None else [argument("cotangent", cotangent)],
-            tangents=arguments(tangents or {}),
+        version, value, gradients = await self._run_gradient(
+            request, inputs, timeout, cotangent, tangents
         )
-        version, value, gradients = await self._run_gradient(parts, timeout)
         result = Gradients(gradients)
         result.value, result.version = value, version
         return result
 
     async def _run_gradient(
-        self, request: Parts, timeout: float | None
+        self,
+        request: bytes,
+        inputs: Inputs,
+        timeout: float | None,
+        cotangent: ArrayLike | None = None,
+        tangents: Inputs | None = None,
     ) -> tuple[int, Array, list[tuple[str, Array]]]:
         """The version, the value, and the derivatives with their names."""
-        reply, tensors = decode(
-            pb.GradientResponse, await self._carry("Gradient", request, timeout)
-        )
-        if reply.HasField("error"):
-            raise from_request_error(reply.error)
-        gradients = [(tensor.name, tensor.to_array()) for tensor in tensors["gradients"]]
-        return reply.version, tensors["value"][0].to_array(), gradients
+        parts = [request, *encode_field(_GRADIENT_INPUTS, arguments(inputs))]
+        if cotangent is not None:
+            parts += encode_field(_COTANGENT, [argument("cotangent", cotangent)])
+        if tangents:
+            parts += encode_field(_TANGENTS, arguments(tangents))
+        reply = await self._carry("Gradient", parts, timeout)
+        layout = layout_of(pb.GradientResponse, reply)
+        if layout.message.HasField("error"):
+            raise from_request_error(layout.message.error)
+        gradients = [(each.name, each.read(reply)) for each in layout.tensors["gradients"]]
+        return layout.message.version, layout.tensors["value"][0].read(reply), gradients
 
 
 class TapeCalls:
@@ -269,7 +273,9 @@ class TapeCalls:
     ) -> Gradients:
         """As the client's `gradient`, without the forward pass. `release` makes it the last use."""
         request = pb.GradientRequest(tape=self.handle, release_tape=release, encoding="RAW")
-        result = await self._calls._differentiate(request, {}, timeout, cotangent=cotangent)
+        result = await self._calls._differentiate(
+            request.SerializeToString(), {}, timeout, cotangent=cotangent
+        )
         self._released |= release
         return result
 

@@ -13,9 +13,18 @@ from gradwire import _proto as pb
 from gradwire._connection import PIECE_BYTES, Connection, only
 from gradwire._error import invalid_argument
 from gradwire._export import Exported
-from gradwire._requests import Mode, Names, VersionRef, gradient_request, select, to_names
+from gradwire._replies import layout_of
+from gradwire._requests import (
+    Mode,
+    Names,
+    VersionRef,
+    evaluate_request,
+    gradient_request,
+    select,
+    to_names,
+)
 from gradwire._results import Graph, Profile, ServerInfo, Shapes, Tensors, Version
-from gradwire._tensors import Inputs, arguments, decode, encode
+from gradwire._tensors import Inputs, arguments, encode, encode_field
 
 _KINDS = {
     "gradient": "VJP",
@@ -112,14 +121,15 @@ class GraphCalls:
         timeout: float | None = None,
     ) -> Profile:
         """Says where the time and memory of an `evaluate` go or, with `wrt`, of a `gradient`."""
-        fields = pb.ProfileRequest
-        call: Message = gradient_request("VJP", graph, version, training, of, wrt)
         if wrt is None:
-            call = pb.EvaluateRequest(
-                graph=graph, **select(version), training=training, outputs=to_names(of)
-            )
-        number = fields.EVALUATE_FIELD_NUMBER if wrt is None else fields.GRADIENT_FIELD_NUMBER
-        parts = _wire.field(number, encode(call, inputs=arguments(inputs)))
+            kind = pb.ProfileRequest.EVALUATE_FIELD_NUMBER
+            number = pb.EvaluateRequest.INPUTS_FIELD_NUMBER
+            call = evaluate_request(graph, version, training, to_names(of))
+        else:
+            kind = pb.ProfileRequest.GRADIENT_FIELD_NUMBER
+            number = pb.GradientRequest.INPUTS_FIELD_NUMBER
+            call = gradient_request("VJP", graph, version, training, of, to_names(wrt))
+        parts = _wire.field(kind, [call, *encode_field(number, arguments(inputs))])
         reply = await self._connection.call("Profile", parts, timeout)
         return _results.to_profile(pb.ProfileResponse.FromString(reply))
 
@@ -134,7 +144,7 @@ class GraphCalls:
         """Reads all the weights, or those named."""
         wanted = to_names(names)
         result = Tensors()
-        if wanted == []:  # To the server, no names mean all.
+        if wanted == ():  # To the server, no names mean all.
             result.version = (await self.describe(graph, version=version, timeout=timeout)).version
             return result
         request = pb.ReadWeightsRequest(
@@ -142,13 +152,14 @@ class GraphCalls:
         )
         requests = only(encode(request))
         async with self._connection.stream("ReadWeights", requests, timeout) as replies:
-            async for serialised in replies:
-                reply, tensors = decode(pb.ReadWeightsResponse, serialised)
-                result.version = reply.version
-                for name, shape, elements in tensors["piece"]:
-                    if reply.offset == 0:
-                        result[name] = np.empty(shape, elements.dtype)
-                    result[name].ravel()[reply.offset : reply.offset + elements.size] = elements
+            async for reply in replies:
+                layout = layout_of(pb.ReadWeightsResponse, reply)
+                result.version, offset = layout.message.version, layout.message.offset
+                for piece in layout.tensors["piece"]:
+                    if offset == 0:
+                        result[piece.name] = np.empty(piece.shape, piece.dtype)
+                    elements = piece.view(reply)
+                    result[piece.name].ravel()[offset : offset + elements.size] = elements
         return result
 
     async def export(
@@ -197,7 +208,9 @@ class GraphCalls:
         """
         if kind not in _KINDS:
             raise invalid_argument(f"kind must be one of {', '.join(_KINDS)}, not {kind!r}")
-        call = gradient_request(_KINDS[kind], "", None, training, of, wrt, mode)
+        call = pb.GradientRequest.FromString(
+            gradient_request(_KINDS[kind], "", None, training, of, to_names(wrt), mode)
+        )
         call.inputs.extend(_placeholders(shapes))
         call.tangents.extend(_placeholders(tangents or {}))
         if cotangent is not None:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from gradwire import _proto as pb
 from gradwire._error import invalid_argument
+from gradwire._tensors import remember
 
 Names = str | Iterable[str]
 Mode = Literal["auto", "forward", "reverse"]
@@ -14,10 +15,10 @@ VersionRef = int | str | None
 _MODES = {"auto": None, "forward": "FORWARD", "reverse": "REVERSE"}
 
 
-def to_names(names: Names | None) -> list[str] | None:
+def to_names(names: Names | None) -> tuple[str, ...] | None:
     if names is None:
         return None
-    return [names] if isinstance(names, str) else list(names)
+    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def select(version: VersionRef) -> dict[str, Any]:
@@ -25,15 +26,27 @@ def select(version: VersionRef) -> dict[str, Any]:
     return {"label" if isinstance(version, str) else "version": version}
 
 
+@remember
+def evaluate_request(
+    graph: str, version: VersionRef, training: bool, outputs: tuple[str, ...] | None
+) -> bytes:
+    """An EvaluateRequest without its tensors."""
+    return pb.EvaluateRequest(
+        graph=graph, **select(version), training=training, outputs=outputs, encoding="RAW"
+    ).SerializeToString()
+
+
+@remember
 def gradient_request(
     kind: str,
     graph: str,
     version: VersionRef,
     training: bool,
     of: str | None,
-    wrt: Names | None = None,
+    wrt: tuple[str, ...] | None = None,
     mode: Mode = "auto",
-) -> pb.GradientRequest:
+) -> bytes:
+    """A GradientRequest without its tensors."""
     if mode not in _MODES:
         raise invalid_argument(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
     return pb.GradientRequest(
@@ -41,8 +54,8 @@ def gradient_request(
         **select(version),
         training=training,
         of=of,
-        wrt=to_names(wrt),
+        wrt=wrt,
         encoding="RAW",
         kind=kind,
         mode=_MODES[mode],
-    )
+    ).SerializeToString()

@@ -1,12 +1,11 @@
-"""NumPy arrays to and from the Tensor fields of serialised messages."""
+"""Serialises NumPy arrays as the Tensor fields of requests."""
 
 import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import ml_dtypes  # noqa: F401  It gives NumPy the dtype bfloat16.
 import numpy as np
-from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 from numpy.typing import ArrayLike, NDArray
 
@@ -15,7 +14,6 @@ from gradwire import _wire
 from gradwire._error import invalid_argument
 
 Array = NDArray[Any]
-MessageT = TypeVar("MessageT", bound=Message)
 
 # By their numbers on the wire, where they are little-endian.
 DTYPES: dict[int, np.dtype[Any]] = {
@@ -26,10 +24,11 @@ DTYPES: dict[int, np.dtype[Any]] = {
 _WIRE_DTYPES = {dtype: dtype for dtype in DTYPES.values()} | {
     dtype.newbyteorder(): dtype for dtype in DTYPES.values() if dtype.kind != "V"
 }
-_RAW = (pb.Tensor.RAW_FIELD_NUMBER,)
+# Below this, a copy is quicker to make than a view.
+_MIN_VIEWED_BYTES = 16 << 10
 
-# A loop sends and receives the same few names, dtypes and shapes again and again.
-_remember = functools.lru_cache(maxsize=1024)
+# A loop sends the same few names, dtypes and shapes again and again.
+remember = functools.lru_cache(maxsize=1024, typed=True)
 
 
 class Sparse(Protocol):
@@ -57,18 +56,6 @@ class Argument(NamedTuple):
     untyped: bool
     # If set, `array` holds just the stored elements.
     pattern: Pattern | None = None
-
-
-class Received(NamedTuple):
-    """A tensor of a reply. Its elements are flat, and a read-only view of the reply."""
-
-    name: str
-    shape: tuple[int, ...]
-    elements: Array
-
-    def to_array(self) -> Array:
-        """A copy, as callers expect arrays that are aligned and writable."""
-        return self.elements.reshape(self.shape).copy()
 
 
 def argument(name: str, value: ArrayLike | Sparse) -> Argument:
@@ -100,26 +87,20 @@ def encode(message: Message, **tensors: list[Argument]) -> _wire.Parts:
     """Serialises `message` with `tensors` in its fields of those names."""
     parts: _wire.Parts = [message.SerializeToString()]
     for field, values in tensors.items():
-        number = message.DESCRIPTOR.fields_by_name[field].number
-        for name, array, untyped, pattern in values:
-            if pattern:
-                parts += _encode_sparse(number, name, array, pattern)
-            else:
-                parts += (_encode_numbers if untyped else _encode_raw)(number, name, array)
+        parts += encode_field(message.DESCRIPTOR.fields_by_name[field].number, values)
     return parts
 
 
-def decode(reply_type: type[MessageT], data: bytes) -> tuple[MessageT, dict[str, list[Received]]]:
-    """A reply without its tensors, which must be raw, and the tensors by the name of the field."""
-    names = _tensor_fields(reply_type.DESCRIPTOR)
-    rest, cut = _wire.cut_fields(memoryview(data), names)
-    tensors: dict[str, list[Received]] = {name: [] for name in names.values()}
-    for number, tensor in cut:
-        header, raw = _wire.cut_fields(tensor, _RAW)
-        name, dtype, shape = _decode_header(header)
-        elements = np.frombuffer(raw[0][1] if raw else b"", dtype)
-        tensors[names[number]].append(Received(name, shape, elements))
-    return reply_type.FromString(rest), tensors
+def encode_field(number: int, tensors: list[Argument]) -> _wire.Parts:
+    parts: _wire.Parts = []
+    for name, array, untyped, pattern in tensors:
+        if pattern:
+            parts += _encode_sparse(number, name, array, pattern)
+        elif untyped:
+            parts += _encode_numbers(number, name, array)
+        else:
+            parts += _raw_prefix(number, name, array.dtype, array.shape, array.nbytes), _raw(array)
+    return parts
 
 
 def _sparse_argument(name: str, coo: Any) -> Argument:
@@ -135,15 +116,14 @@ def _encode_sparse(number: int, name: str, array: Array, pattern: Pattern) -> _w
     return _wire.field(number, content + _wire.field(pb.Tensor.RAW_FIELD_NUMBER, [_raw(array)]))
 
 
-def _encode_raw(number: int, name: str, array: Array) -> _wire.Parts:
-    return [_raw_prefix(number, name, array.dtype, array.shape, array.nbytes), _raw(array)]
+def _raw(array: Array) -> bytes | memoryview:
+    array = np.ascontiguousarray(array, _WIRE_DTYPES[array.dtype])
+    return (
+        array.tobytes() if array.nbytes < _MIN_VIEWED_BYTES else array.ravel().view(np.uint8).data
+    )
 
 
-def _raw(array: Array) -> memoryview:
-    return np.ascontiguousarray(array, _WIRE_DTYPES[array.dtype]).ravel().view(np.uint8).data
-
-
-@_remember
+@remember
 def _raw_prefix(
     number: int, name: str, dtype: np.dtype[Any], shape: tuple[int, ...], size: int
 ) -> bytes:
@@ -163,14 +143,3 @@ def _encode_numbers(number: int, name: str, array: Array) -> _wire.Parts:
     else:
         tensor.int_values.extend(numbers.astype(np.int64).tolist())
     return _wire.field(number, [tensor.SerializeToString()])
-
-
-@_remember
-def _decode_header(header: bytes) -> tuple[str, np.dtype[Any], tuple[int, ...]]:
-    tensor = pb.Tensor.FromString(header)
-    return tensor.name, DTYPES[tensor.dtype], tuple(tensor.shape)
-
-
-@functools.cache
-def _tensor_fields(message: Descriptor) -> dict[int, str]:
-    return {f.number: f.name for f in message.fields if f.message_type == pb.Tensor.DESCRIPTOR}

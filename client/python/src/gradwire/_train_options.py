@@ -60,7 +60,7 @@ def to_config(options: TrainOptions, early_stopping: EarlyStopping | None = None
         raise TypeError("missing the keyword argument 'loss'")
     loss, schedule, seed = options["loss"], options.get("schedule"), options.get("seed", 0)
     trainable = to_names(options.get("trainable"))
-    if trainable == []:
+    if trainable == ():
         raise invalid_argument("trainable names no weight; pass None for the default ones")
     if not 0 <= seed < 2**64:
         raise invalid_argument(f"seed must be from 0 to 2**64 - 1, not {seed}")

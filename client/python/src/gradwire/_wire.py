@@ -23,27 +23,30 @@ def field(number: int, content: Parts) -> Parts:
 
 
 def cut_fields(
-    message: memoryview, numbers: Container[int]
-) -> tuple[bytes, list[tuple[int, memoryview]]]:
-    """The message without its bytes or message fields of these numbers, and their contents."""
-    kept: Parts = []
+    data: bytes, start: int, end: int, numbers: Container[int]
+) -> tuple[bytes, list[tuple[int, int, int]]]:
+    """Takes the bytes or message fields of these numbers out of the message in data[start:end].
+
+    Gives the rest of it, and each field's number with the start and end of its content.
+    """
+    kept = []
     cut = []
-    kept_from = position = 0
-    while position < len(message):
-        start = position
-        tag, position = _read_varint(message, position)
+    kept_from = position = start
+    while position < end:
+        field_start = position
+        tag, position = _read_varint(data, position)
         if tag & 7 == _DELIMITED:
-            size, position = _read_varint(message, position)
+            size, position = _read_varint(data, position)
             position += size
             if tag >> 3 in numbers:
-                kept.append(message[kept_from:start])
-                cut.append((tag >> 3, message[position - size : position]))
+                kept.append(data[kept_from:field_start])
+                cut.append((tag >> 3, position - size, position))
                 kept_from = position
         elif tag & 7 == _VARINT:
-            _, position = _read_varint(message, position)
+            _, position = _read_varint(data, position)
         else:
             position += _FIXED_BYTES[tag & 7]
-    kept.append(message[kept_from:])
+    kept.append(data[kept_from:end])
     return b"".join(kept), cut
 
 
@@ -56,7 +59,7 @@ def _varint(value: int) -> bytes:
     return bytes(encoded)
 
 
-def _read_varint(data: memoryview, position: int) -> tuple[int, int]:
+def _read_varint(data: bytes, position: int) -> tuple[int, int]:
     """The value, and the position after it."""
     value = shift = 0
     while (byte := data[position]) > 0x7F:
