@@ -53,7 +53,7 @@ def _cell(score: Score | None) -> str:
     return gross + ("" if net == gross else f" ({net})") + ulps
 
 
-def _print_table(lines: list[list[str]]) -> None:
+def print_table(lines: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print()
     for line in [lines[0], ["-" * width for width in widths], *lines[1:]]:
@@ -62,7 +62,7 @@ def _print_table(lines: list[list[str]]) -> None:
 
 
 def print_alone(outcomes: list[Outcome]) -> None:
-    _print_table([["Work", "Gradwire"], *([o.row.name, _cell(o.engine)] for o in outcomes)])
+    print_table([["Work", "Gradwire"], *([o.row.name, _cell(o.engine)] for o in outcomes)])
 
 
 def print_beside_peers(outcomes: list[Outcome], peers: list[str]) -> None:
@@ -83,7 +83,7 @@ def print_beside_peers(outcomes: list[Outcome], peers: list[str]) -> None:
             ]
         cells = [_cell(outcome.peers.get(peer)) for peer in peers]
         lines.append([row.name, _cell(ours), *cells, *versus])
-    _print_table(lines)
+    print_table(lines)
 
     if ratios:
         mean, slower = statistics.geometric_mean(ratios), sum(ratio < 1 for ratio in ratios)
@@ -106,7 +106,7 @@ def print_through_client(outcomes: list[Outcome]) -> None:
             peer = client.engine * min(s.gross / s.engine for s in outcome.peers.values())
             versus = [duration(peer), f"{peer / client.gross:.2f}x"]
         lines.append([outcome.row.name, duration(client.gross), duration(client.engine), *versus])
-    _print_table(lines)
+    print_table(lines)
     print("Nothing is subtracted. A Train call sends an epoch's data and publishes a version.")
 
 
@@ -121,7 +121,7 @@ def print_wire(calls: dict[str, dict[str, float]]) -> None:
         on_stream = duration(call["stream_p50_us"] / 1e6) if "stream_p50_us" in call else "-"
         together = [f"{rate:,.0f}", f"{rate / empty['calls_per_second']:.0%}"]
         lines.append([name.capitalize(), *alone, on_stream, *together])
-    _print_table(lines)
+    print_table(lines)
     print(
         "Targets: p50 within 1.15x of the empty server's, and at least 75% of its calls a second."
     )
@@ -130,18 +130,18 @@ def print_wire(calls: dict[str, dict[str, float]]) -> None:
 def print_batching(models: dict[str, dict[str, float]]) -> None:
     lines = [["Calls a second", *next(iter(models.values()))]]
     lines += [[name, *(f"{n:,.0f}" for n in each.values())] for name, each in models.items()]
-    _print_table(lines)
+    print_table(lines)
 
 
 def print_ranks(steps: dict[str, tuple[float, float]]) -> None:
     lines = [["Work", "One process", "Two ranks", "Speed-up"]]
     for name, (alone, ranked) in steps.items():
         lines.append([name, duration(alone), duration(ranked), f"{alone / ranked:.2f}x"])
-    _print_table(lines)
+    print_table(lines)
 
 
 def print_durable(rates: dict[str, float], latencies: dict[str, dict[str, float]]) -> None:
-    _print_table(
+    print_table(
         [["Durable Adam steps of 32 rows, from Python", "A second"]]
         + [[name, f"{rate:,.0f}"] for name, rate in rates.items()]
     )
@@ -150,13 +150,13 @@ def print_durable(rates: dict[str, float], latencies: dict[str, dict[str, float]
         over_idle = call["p99_us"] / latencies["Nothing"]["p99_us"]
         times = [duration(call[key] / 1e6) for key in ("p50_us", "p99_us")]
         lines.append([name, *times, f"{over_idle:.2f}x"])
-    _print_table(lines)
+    print_table(lines)
     print("Target: a p99 within 3x of the idle server's.")
 
 
 def print_plugin(*, through_server: float, direct: float) -> None:
     times = [duration(through_server), duration(direct), f"{through_server / direct:.2f}x"]
-    _print_table(
+    print_table(
         [
             ["Work", "From the Python client", "OpenVINO directly", "Over direct"],
             ["Evaluate ResNet-18", *times],
