@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "absl/container/fixed_array.h"
 #include "engine/cpu/allowance.h"
 #include "engine/tensor/shape.h"
 #include "hwy/cache_control.h"
@@ -27,28 +28,45 @@ bool SpinUntil(const Ready& ready, std::chrono::nanoseconds patience) {
   }
 }
 
-// One loop. Each thread has a first piece of its own, the same from loop to loop, which keeps data
-// in its core's cache. Any further pieces go to whoever comes first.
+// One loop. Each thread has a share of its own, the same from loop to loop, which keeps data in its
+// core's cache. It takes that share's pieces from the front, and then others' from the back.
 struct Job {
+  struct alignas(64) Share {
+    std::atomic<uint64_t> taken = 0;  // From the front in the low half, from the back in the high.
+  };
+
   absl::FunctionRef<void(int64_t, int64_t)> body;
   int64_t count;
-  int64_t pieces;
-  std::atomic<int64_t> next_shared;
-  std::atomic<int> helpers = 0;  // Still at work.
+  int64_t pieces;  // In a share.
+  absl::Span<Share> shares;
+  alignas(64) std::atomic<int> helpers = 0;  // Still at work.
 
-  void RunFrom(int64_t piece) {
+  void RunFrom(size_t own) const {
+    if (pieces == 1) return RunPiece(own, 0);
+    for (size_t i = 0; i < shares.size(); ++i) RunShare((own + i) % shares.size(), i == 0);
+  }
+
+  void RunShare(size_t share, bool from_front) const {
+    constexpr uint64_t kOneFromBack = uint64_t{1} << 32;
     while (true) {
-      body(count * piece / pieces, count * (piece + 1) / pieces);
-      if (next_shared.load(std::memory_order_relaxed) >= pieces) return;
-      piece = next_shared++;
-      if (piece >= pieces) return;
+      const uint64_t taken = shares[share].taken.fetch_add(from_front ? 1 : kOneFromBack);
+      const auto front = static_cast<int64_t>(taken % kOneFromBack);
+      const auto back = static_cast<int64_t>(taken / kOneFromBack);
+      if (front + back >= pieces) return;
+      RunPiece(share, from_front ? front : pieces - 1 - back);
     }
+  }
+
+  void RunPiece(size_t share, int64_t piece) const {
+    const int64_t all = std::ssize(shares) * pieces;
+    piece += static_cast<int64_t>(share) * pieces;
+    body(count * piece / all, count * (piece + 1) / all);
   }
 };
 
 struct Offer {
   Job* job;
-  int64_t piece;
+  size_t share;
   int worker;  // Past the last if none was idle.
 };
 
@@ -92,9 +110,10 @@ class alignas(64) ThreadPool::Worker {
       }
       const Offer* offer = mailbox_.load();
       if (offer == &kLeave) return;
+      __builtin_prefetch(offer);  // Each line from the caller's core takes as long as the exchange.
       if (offer == nullptr || !mailbox_.compare_exchange_strong(offer, &kBusy)) continue;
       Job& job = *offer->job;
-      job.RunFrom(offer->piece);
+      job.RunFrom(offer->share);
       mailbox_ = nullptr;
       --job.helpers;  // The job may be gone after this.
     }
@@ -119,23 +138,25 @@ void ThreadPool::Fork(int64_t count, double nanoseconds,
                       absl::FunctionRef<void(int64_t, int64_t)> body) const {
   // A long loop gets more pieces than threads, so that one that falls behind does not hold up the
   // rest.
-  constexpr double kPieceNanoseconds = 500'000;
+  constexpr double kPieceNanoseconds = 25'000;
+  constexpr double kMaxPieces = 32;
   const int threads = static_cast<int>(std::min<int64_t>(ThreadsFor(nanoseconds), count));
-  const auto rounds =
-      static_cast<int64_t>(std::clamp(nanoseconds / threads / kPieceNanoseconds, 1.0, 32.0));
-  Job job{body, count, std::min(count, threads * rounds), threads, threads - 1};
+  const auto pieces =
+      static_cast<int64_t>(std::clamp(nanoseconds / threads / kPieceNanoseconds, 1.0, kMaxPieces));
+  absl::FixedArray<Job::Share, 4> shares(threads);
+  Job job{body, count, std::min(pieces, count / threads), absl::MakeSpan(shares), threads - 1};
   absl::InlinedVector<Offer, 15> offers(threads - 1);
-  for (int piece = 1, worker = 0; piece < threads; ++piece, ++worker) {
-    Offer& offer = offers[piece - 1] = {&job, piece};
+  for (int share = 1, worker = 0; share < threads; ++share, ++worker) {
+    Offer& offer = offers[share - 1] = {&job, static_cast<size_t>(share)};
     while (worker < threads_ - 1 && !workers_[worker].TryOffer(&offer)) ++worker;
     offer.worker = worker;
   }
   job.RunFrom(0);
-  // No piece waits for a worker that is asleep, or has lost its core, or is another caller's.
+  // No share waits for a worker that is asleep, or has lost its core, or is another caller's.
   for (const Offer& offer : offers) {
     if (offer.worker < threads_ - 1 && !workers_[offer.worker].TryWithdraw(&offer)) continue;
     --job.helpers;
-    job.RunFrom(offer.piece);
+    job.RunFrom(offer.share);
   }
   SpinUntil([&] { return job.helpers.load() == 0; }, std::chrono::nanoseconds::max());
 }
