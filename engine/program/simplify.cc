@@ -162,6 +162,23 @@ Value SimplifySquaredNorm(Value squares, const TensorType& type) {
   return Reshape(Sum(rows * rows, {0, 1}), type.shape);
 }
 
+// A product or a scatter whose rows are all alike, as where a gradient starts from ones, is that of
+// one row. `leading` is how many axes of `operands[0]` and of the result count as rows.
+Value SimplifyEqualRows(Op op, TensorType type, ValueSpan operands, DimSpan attributes,
+                        int64_t leading) {
+  const Value x = operands[0];
+  if (!IsBroadcast(x) || Product(DimSpan(x.shape()).first(leading)) == 1) return {};
+  Dims row = x.shape();
+  std::fill_n(row.begin(), leading, 1);
+  if (BroadcastShapes(x.operand(0).shape(), row) != row) return {};
+  const Dims shape = type.shape;
+  std::fill_n(type.shape.begin(), leading, 1);
+  const Value one =
+      x.builder().Emit(op, std::move(type), {BroadcastTo(x.operand(0), row), operands[1]},
+                       Dims(attributes.begin(), attributes.end()));
+  return BroadcastTo(one, shape);
+}
+
 }  // namespace
 
 Value Simplify(Op op, const TensorType& type, ValueSpan operands, DimSpan attributes) {
@@ -186,6 +203,12 @@ Value Simplify(Op op, const TensorType& type, ValueSpan operands, DimSpan attrib
     case Op::kSlice:
     case Op::kUnslice:
       return x.type() == type && attributes[2] == 1 ? x : Value();
+    case Op::kMatMul:
+      if (attributes[0] != 0 || operands[1].rank() != 2) return {};
+      return SimplifyEqualRows(op, type, operands, attributes, x.rank() - 1);
+    case Op::kScatterAdd:
+      if (attributes[1] != 0) return {};
+      return SimplifyEqualRows(op, type, operands, attributes, attributes[0]);
     case Op::kReduceSum:
       return x.type() == type ? x : SimplifySquaredNorm(x, type);
     case Op::kConcat:

@@ -83,6 +83,17 @@ TEST(SimplifyTest, FoldsTransposesIntoProducts) {
   EXPECT_EQ(CountOf(Op::kTranspose, *program), 0);
 }
 
+TEST(SimplifyTest, EqualRowsAreComputedOnce) {
+  const Tensors inputs = {F64({2}, {1, 2}), F64({2, 2}, {1, 2, 3, 4}), I64({2}, {2, 0})};
+  const ProgramPtr program = Trace(
+      [](const Values& in) {
+        return Values{ScatterAdd(MatMul(BroadcastTo(in[0], {2, 2}), in[1]), in[2], 1, 3)};
+      },
+      inputs);
+  EXPECT_EQ((*program)[program->outputs[0]].op, Op::kBroadcast);
+  EXPECT_TRUE(Close(RunProgram(program, inputs)[0], {10, 0, 7, 10, 0, 7}, 0));
+}
+
 TEST(SimplifyTest, ReducingNothingGivesTheIdentity) {
   const auto reduce = [](DType dtype, const UnaryFormula& function) {
     return Compute([&](const Values& in) { return Values{function(in[0])}; },

@@ -85,7 +85,10 @@ Lowering ReadGated(NodeReader& node) {
 }
 
 // Clips to [0, 1]. Unlike Clip, it is flat at the bounds.
-Value Saturate(Value x) { return Select(LessEqual(1, x), ScalarLike(x, 1), Apply(Op::kRelu, {x})); }
+Value Saturate(Value x) {
+  const Value raised = Apply(Op::kRelu, {x});
+  return WithDerivativeOf(Min(raised, 1), Select(LessEqual(1, x), ScalarLike(x, 1), raised));
+}
 
 Lowering ReadHardSigmoid(NodeReader& node) {
   const double alpha = node.Float("alpha", 0.2F);
@@ -93,7 +96,11 @@ Lowering ReadHardSigmoid(NodeReader& node) {
   return [=](const NodeInputs& in) { return Saturate(alpha * in[0] + beta); };
 }
 
-Value LowerHardSwish(const NodeInputs& in) { return in[0] * Saturate(in[0] / 6 + 0.5); }
+// In float32 and float64, 3 times a rounded sixth is exactly a half, so the kinks stay in place.
+Value LowerHardSwish(const NodeInputs& in) {
+  const Value x = Widened(in[0]);
+  return Cast(x * Saturate(x * (1.0 / 6) + 0.5), in[0].dtype());
+}
 
 Value LowerMish(const NodeInputs& in) {
   return in[0] * Apply(Op::kTanh, {Apply(Op::kSoftplus, {in[0]})});
