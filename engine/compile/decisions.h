@@ -7,9 +7,16 @@
 
 namespace gradwire {
 
-// For each value, whether it leads to a decision: a comparison, the side of a kink, or where a
-// max-pool's derivative goes. Equal inputs, such as an image's flat background, must then give
-// equal results, and zeros must give zeros.
-std::vector<bool> FindDecidingValues(const Program& program);
+// What must be exact in a value because it leads to a decision. Each includes the one before it.
+enum class Exactness : uint8_t {
+  kNothing,
+  kZeros,  // Before the kink of a ReLU: zeros must give zeros.
+  // Before a comparison or a max-pool's derivative: equal inputs, such as an image's flat
+  // background, must give equal results.
+  kTies,
+};
+
+// By ValueId.
+std::vector<Exactness> FindExactness(const Program& program);
 
 }  // namespace gradwire

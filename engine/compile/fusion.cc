@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/compile/decisions.h"
 #include "engine/compile/layer_passes.h"
 #include "engine/compile/scalar_work.h"
 
@@ -20,8 +19,9 @@ constexpr int kNone = -1;
 // Whether a chain can read it in place, in runs that are long enough for vectors.
 bool IsDenseSlice(const Instruction& instruction) {
   constexpr int64_t kMinRun = 16;
-  return instruction.op == Op::kSlice && instruction.attributes[2] == 1 &&
-         instruction.type.shape.back() >= kMinRun;
+  if (instruction.op != Op::kSlice || instruction.type.shape.back() < kMinRun) return false;
+  const int64_t step = instruction.attributes[2];
+  return step == 1 || (step > 1 && instruction.attributes[0] == instruction.type.rank() - 2);
 }
 
 bool IsChainLink(const Instruction& instruction) {
@@ -31,9 +31,9 @@ bool IsChainLink(const Instruction& instruction) {
 
 bool TakesNoWork(Op op) { return op == Op::kInput || op == Op::kConstant || op == Op::kReshape; }
 
-bool TakesEpilogue(const Instruction& anchor) {
+bool TakesEpilogue(const Program& program, const Instruction& anchor) {
   return anchor.op == Op::kMatMul || anchor.op == Op::kConv || anchor.op == Op::kConvInputAdjoint ||
-         LayerTakesEpilogue(anchor);
+         LayerTakesEpilogue(program, anchor);
 }
 
 // Puts off each chain link until its first use. A slope then joins the backward product that needs
@@ -98,9 +98,9 @@ class Fuser {
     for (const ValueId id : LazyOrder(program_)) Add(id);
     MarkResults();
     std::vector<Group> groups;
-    const std::vector<bool> deciding = FindDecidingValues(program_);
+    const std::vector<Exactness> exactness = FindExactness(program_);
     for (Draft& draft : drafts_) {
-      draft.anchor_decides = draft.anchor && deciding[*draft.anchor];
+      if (draft.anchor) draft.anchor_exactness = exactness[*draft.anchor];
       if (!draft.results.empty()) groups.push_back(std::move(draft));
     }
     return groups;
@@ -136,7 +136,7 @@ class Fuser {
         Absorb(instruction.operands[0], program_[instruction.operands[0]].type.shape);
       } else {
         draft.anchor = id;
-        draft.open = TakesEpilogue(instruction);
+        draft.open = TakesEpilogue(program_, instruction);
       }
     }
     for (const ValueId operand : instruction.operands) {

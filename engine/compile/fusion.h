@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "engine/compile/decisions.h"
 #include "engine/program/program.h"
 
 namespace gradwire {
@@ -24,8 +25,7 @@ struct Group {
   // If set, `chain` is instead a run of instructions of any shapes that each compute a few
   // elements, too few for a vector kernel to earn the cost of its call.
   bool is_scalar = false;
-  // Whether the anchor leads to a decision. See decisions.h.
-  bool anchor_decides = false;
+  Exactness anchor_exactness = Exactness::kNothing;
 
   std::vector<ValueId> Members() const;
 };

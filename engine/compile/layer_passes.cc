@@ -53,12 +53,15 @@ absl::StatusOr<ProgramPtr> FuseLayers(ProgramPtr program) {
   return builder.Build(Pick(values, program->outputs));
 }
 
-bool LayerTakesEpilogue(const Instruction& anchor) {
+bool LayerTakesEpilogue(const Program& program, const Instruction& anchor) {
   constexpr int64_t kMaxRow = 16 << 10;  // A whole one waits in scratch memory.
   constexpr int64_t kMinTable = 16 << 10;
+  constexpr int64_t kElementsPerSort = 128;  // As long to write as an index takes to sort.
   const TensorType& type = anchor.type;
-  const bool is_embedding = anchor.op == Op::kScatterAdd && anchor.attributes[0] == 0 &&
-                            type.rank() == 2 && IsFloat(type.dtype) && type.size() >= kMinTable;
+  const bool is_embedding =
+      anchor.op == Op::kScatterAdd && anchor.attributes[0] == 0 && type.rank() == 2 &&
+      IsFloat(type.dtype) && type.size() >= kMinTable &&
+      type.size() >= kElementsPerSort * program[anchor.operands[1]].type.size();
   return (is_embedding || anchor.op == Op::kNormalize || anchor.op == Op::kNormalizeTangent) &&
          type.shape.back() <= kMaxRow;
 }

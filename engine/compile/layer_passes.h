@@ -10,6 +10,6 @@ namespace gradwire {
 absl::StatusOr<ProgramPtr> FuseLayers(ProgramPtr program);
 
 // Whether the step of a layer or a ScatterAdd can run a chain on its rows, as a MatMul's does.
-bool LayerTakesEpilogue(const Instruction& anchor);
+bool LayerTakesEpilogue(const Program& program, const Instruction& anchor);
 
 }  // namespace gradwire

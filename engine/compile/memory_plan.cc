@@ -123,6 +123,15 @@ class Planner {
     return true;
   }
 
+  // Writing over an operand that has just been read costs no trip to memory for the result's lines.
+  bool CanReplace(ValueId operand, ValueId value) const {
+    const TensorType& from = program_[operand].type;
+    const Instruction& to = program_[value];
+    return IsElementwise(to.op) && !groups_[written_by_[value]].is_scalar &&
+           from.dtype == to.type.dtype && from.size() == to.type.size() &&
+           CanOverwrite(operand, value);
+  }
+
   void PlaceIntermediates() {
     const auto padded = [&](ValueId id) { return RoundUp(program_[id].type.bytes(), kCacheLine); };
     RangeAllocator workspace;
@@ -130,7 +139,15 @@ class Planner {
     for (size_t step = 0; step < groups_.size(); ++step) {
       for (const ValueId id : groups_[step].results) {
         if (plan_.locations[id].block != Location::kNowhere) continue;
-        plan_.locations[id] = {Location::kWorkspace, workspace.Take(padded(id))};
+        std::vector<ValueId>& dying = dead_after[step];
+        const auto replaced =
+            std::ranges::find_if(dying, [&](ValueId old) { return CanReplace(old, id); });
+        if (replaced == dying.end()) {
+          plan_.locations[id] = {Location::kWorkspace, workspace.Take(padded(id))};
+        } else {
+          plan_.locations[id] = plan_.locations[*replaced];
+          dying.erase(replaced);
+        }
         dead_after[last_read_by_[id]].push_back(id);
       }
       for (const ValueId id : dead_after[step])

@@ -17,6 +17,8 @@ struct Location {
 
   int32_t block = kNowhere;
   int64_t offset = 0;
+
+  bool operator==(const Location&) const = default;
 };
 
 struct MemoryPlan {

@@ -5,94 +5,30 @@
 #include <cstring>
 
 #include "absl/container/flat_hash_map.h"
-#include "engine/cpu/kernels/joint.h"
+#include "engine/cpu/chain_calls.h"
+#include "engine/cpu/kernels/strided_copy.h"
 
 namespace gradwire::cpu {
 namespace {
 
 constexpr int64_t kFoldedElements = 256;
 
-// For four-byte elements.
-double NanosecondsPerElement(Op op) {
-  switch (op) {
-    case Op::kPow:
-      return 2;
-    case Op::kExp:
-    case Op::kLog:
-    case Op::kLog1p:
-    case Op::kSin:
-    case Op::kCos:
-    case Op::kErf:
-    case Op::kSigmoid:
-    case Op::kTanh:
-    case Op::kSoftplus:
-    case Op::kSwish:
-    case Op::kSwishSlope:
-    case Op::kGelu:
-    case Op::kGeluSlope:
-    case Op::kGeluTanh:
-    case Op::kGeluTanhSlope:
-    case Op::kSqrt:
-    case Op::kDiv:
-    case Op::kAdamUpdate:
-      return 0.35;
-    default:
-      return 0.08;
-  }
-}
-
-using Ids = absl::Span<const ValueId>;
-
-struct Call {
-  ElementwiseKernel kernel;
-  Ids results;
-  std::vector<ValueId> operands;
-};
-
-// The kernel for the first instruction of `chain`, or for the first few if they have a joint one.
-Call NextCall(const Program& program, Ids chain) {
-  const auto starts_with = [&](std::initializer_list<Op> ops) {
-    return std::ranges::equal(chain.subspan(0, ops.size()), ops, {},
-                              [&](ValueId id) { return program[id].op; });
-  };
-  const Instruction& first = program[chain[0]];
-  const auto& in = first.operands;
-  if (starts_with({Op::kSwish, Op::kSwishSlope}) && program[chain[1]].operands == in) {
-    const Tensor& beta = program[in[1]].constant;
-    if (beta && beta.size() == 1 && beta.DoubleAt(0) == 1) {
-      return {FindJointKernel(Joint::kSiluAndSlope, first.type.dtype), chain.first(2), {in[0]}};
-    }
-  }
-  if (starts_with({Op::kMoment, Op::kSquareMoment, Op::kAdamUpdate})) {
-    const auto& square = program[chain[1]].operands;
-    const auto& update = program[chain[2]].operands;
-    const std::vector<ValueId> operands = {in[1], in[0],     square[0], update[0], in[2],
-                                           in[3], square[2], square[3], update[3], update[4]};
-    const auto is_scalar = [&](ValueId id) { return program[id].type.size() == 1; };
-    if (square[1] == in[1] && update[1] == chain[0] && update[2] == chain[1] &&
-        std::ranges::all_of(Ids(operands).subspan(4), is_scalar) &&
-        std::ranges::find_first_of(operands, chain.first(2)) == operands.end()) {
-      return {FindJointKernel(Joint::kAdam, first.type.dtype), chain.first(3), operands};
-    }
-  }
-  return {KernelOf(program, first), chain.first(1), {in.begin(), in.end()}};
-}
-
 template <typename Bits>
-void SplatRows(const std::byte* from, int64_t rows, std::byte* to) {
+void SplatRows(const std::byte* from, int64_t stride, int64_t rows, std::byte* to) {
   for (int64_t row = 0; row < rows; ++row) {
     Bits copies[kSplatElements];
-    std::memcpy(copies, from + row * sizeof(Bits), sizeof(Bits));
+    std::memcpy(copies, from + row * stride * sizeof(Bits), sizeof(Bits));
     std::ranges::fill(copies, Bits{copies[0]});
     std::memcpy(to + row * sizeof(copies), copies, sizeof(copies));
   }
 }
 
-void SplatRows(int64_t element_bytes, const std::byte* from, int64_t rows, std::byte* to) {
-  if (element_bytes == 4) return SplatRows<uint32_t>(from, rows, to);
-  if (element_bytes == 8) return SplatRows<uint64_t>(from, rows, to);
-  if (element_bytes == 2) return SplatRows<uint16_t>(from, rows, to);
-  SplatRows<uint8_t>(from, rows, to);
+void SplatRows(int64_t element_bytes, const std::byte* from, int64_t stride, int64_t rows,
+               std::byte* to) {
+  if (element_bytes == 4) return SplatRows<uint32_t>(from, stride, rows, to);
+  if (element_bytes == 8) return SplatRows<uint64_t>(from, stride, rows, to);
+  if (element_bytes == 2) return SplatRows<uint16_t>(from, stride, rows, to);
+  SplatRows<uint8_t>(from, stride, rows, to);
 }
 
 // `copies` is a power of two.
@@ -118,14 +54,14 @@ class Chain::Assembler {
 
   void Assemble() {
     if (const std::optional<ValueId> product = source_.group.anchor) AddProduct(*product);
-    for (Ids rest = source_.group.chain; !rest.empty();) {
+    for (absl::Span<const ValueId> rest = source_.group.chain; !rest.empty();) {
       if (source_.program[rest[0]].op == Op::kSlice) {
         AddSlice(rest[0]);
         rest.remove_prefix(1);
       } else {
-        const Call call = NextCall(source_.program, rest);
+        const ChainCall call = NextCall(source_, rest);
         AddLink(call);
-        rest.remove_prefix(call.results.size());
+        rest.remove_prefix(call.members.size());
       }
     }
     std::vector<uint16_t> totals;
@@ -146,6 +82,24 @@ class Chain::Assembler {
 
   bool InMemory(ValueId id) const {
     return source_.memory.locations[id].block != Location::kNowhere;
+  }
+
+  bool ReplacesOperand(ValueId result) const {
+    const std::vector<Location>& locations = source_.memory.locations;
+    return std::ranges::any_of(source_.group.chain, [&](ValueId link) {
+      return std::ranges::any_of(source_.program[link].operands, [&](ValueId operand) {
+        return operand != result && locations[operand] == locations[result];
+      });
+    });
+  }
+
+  // Whether a result is written around the cache, which could not keep it anyway.
+  bool Streams(ValueId id) const {
+    constexpr int64_t kMinBytes = int64_t{32} << 20;
+    const TensorType& type = source_.program[id].type;
+    return type.bytes() >= kMinBytes && InMemory(id) && IsFloat(type.dtype) &&
+           !IsHalf(type.dtype) && !source_.group.anchor && source_.group.sums.empty() &&
+           !ReplacesOperand(id);
   }
 
   uint16_t MemorySlot(ValueId id) {
@@ -170,17 +124,29 @@ class Chain::Assembler {
     const DType dtype = source_.program[id].type.dtype;
     chain_.product_bytes_ = SizeOf(dtype);
     slot_of_[id] = AddSlot({.kind = Slot::Kind::kProduct, .element_bytes = SizeOf(dtype)});
+    if (InMemory(id)) last_reader_.erase(id);  // Its slot may be its home, and so no register.
     StoreIfNeeded(id);
+    chain_.stores_product_ = InMemory(id);
+    chain_.product_home_ = HomeOf(id);
+  }
+
+  std::optional<Location> HomeOf(ValueId product) const {
+    const ValueId id = InMemory(product) ? product : source_.group.chain.back();
+    const Location home = source_.memory.locations[id];
+    // An output may be a donated input.
+    const bool suits = home.block == Location::kWorkspace &&
+                       source_.program[id].type == source_.program[product].type;
+    return suits && !ReplacesOperand(id) ? std::optional(home) : std::nullopt;
   }
 
   // It is read where it lies in its operand.
   void AddSlice(ValueId id) {
     const Instruction& slice = source_.program[id];
     const int64_t element = SizeOf(slice.type.dtype);
-    const Dims& strides =
-        strides_.emplace_back(StridesOf(source_.program[slice.operands[0]].type.shape));
-    Location corner = source_.memory.locations[slice.operands[0]];
-    corner.offset += slice.attributes[1] * strides[slice.attributes[0]] * element;
+    const ValueId whole = slice.operands[0];
+    const auto [corner, strides] =
+        Sliced(source_.memory.locations[whole], source_.program[whole].type, slice.attributes);
+    strides_.push_back(strides);
     slot_of_[id] =
         AddSlot({.kind = Slot::Kind::kMemory, .element_bytes = element, .location = corner});
     if (InMemory(id)) chain_.nanoseconds_ += CopyNanoseconds(2 * slice.type.bytes());
@@ -195,7 +161,7 @@ class Chain::Assembler {
         {FindCastKernel(dtype, dtype), {MemorySlot(id), slot_of_[id]}, nullptr});
   }
 
-  void AddLink(const Call& call) {
+  void AddLink(const ChainCall& call) {
     const Program& program = source_.program;
     const Instruction& last = program[call.results.back()];
     Link link{call.kernel, decltype(Link::slots)(call.results.size()), last.origin};
@@ -209,7 +175,7 @@ class Chain::Assembler {
         const auto reader = last_reader_.find(operand);
         if ((program[operand].type.dtype == last.type.dtype) == same_dtype &&
             chain_.slots_[slot_of_[operand]].kind != Slot::Kind::kMemory &&
-            reader != last_reader_.end() && std::ranges::contains(call.results, reader->second)) {
+            reader != last_reader_.end() && std::ranges::contains(call.members, reader->second)) {
           last_reader_.erase(reader);
           free_registers_.push_back(slot_of_[operand]);
         }
@@ -219,12 +185,17 @@ class Chain::Assembler {
     for (size_t i = 0; i < call.results.size(); ++i) {
       const ValueId id = call.results[i];
       slot_of_[id] = link.slots[i] =
-          InMemory(id) ? MemorySlot(id) : Register(SizeOf(last.type.dtype));
-      const int64_t bytes = last.type.size() * SizeOf(program[call.operands.back()].type.dtype);
-      chain_.nanoseconds_ += NanosecondsPerElement(program[id].op) * static_cast<double>(bytes) / 4;
+          InMemory(id) && !Streams(id) ? MemorySlot(id) : Register(SizeOf(last.type.dtype));
     }
+    chain_.nanoseconds_ += call.nanoseconds;
     release(false);
     chain_.links_.push_back(std::move(link));
+    for (const ValueId id : call.results) {
+      if (!Streams(id)) continue;
+      chain_.links_.push_back(
+          {FindStreamKernel(last.type.dtype), {MemorySlot(id), slot_of_[id]}, nullptr});
+      chain_.streams_ = true;
+    }
   }
 
   uint16_t AddSum(const Instruction& sum) {
@@ -251,6 +222,7 @@ class Chain::Assembler {
       for (size_t i = 0; i < strides_.size(); ++i) strides_[i].push_back(column_strides[i]);
     } else {
       CollapseAxes(shape, absl::MakeSpan(strides_), 2);
+      TakeLongestAsRows(shape);
     }
     const size_t row_axis = shape.size() - 2;
     chain_.plane_shape_.assign(shape.begin(), shape.begin() + row_axis);
@@ -266,6 +238,16 @@ class Chain::Assembler {
       if (strides->back() == 0 && !dense) slot.kind = Slot::Kind::kSplat;
       ++strides;
     }
+  }
+
+  // Setting up a plane takes longer than computing a small one.
+  void TakeLongestAsRows(Dims& shape) {
+    constexpr int64_t kSmallPlane = 64;
+    const size_t row_axis = shape.size() - 2;
+    if (shape[row_axis] * shape.back() >= kSmallPlane) return;
+    const size_t longest = std::max_element(shape.begin(), shape.end() - 1) - shape.begin();
+    std::swap(shape[longest], shape[row_axis]);
+    for (Dims& strides : strides_) std::swap(strides[longest], strides[row_axis]);
   }
 
   // A kernel is slow on rows of a vector or two, such as the channels of an image. What keeps them
@@ -347,7 +329,7 @@ void Chain::RunBlock(const Frame& frame, const Region& block, BlockOperand produ
         *entry++ = {Address(frame, slot, block), slot.row_stride, false};
         break;
       case Slot::Kind::kSplat:
-        SplatRows(slot.element_bytes, Address(frame, slot, block),
+        SplatRows(slot.element_bytes, Address(frame, slot, block), slot.row_stride,
                   slot.row_stride != 0 ? block.rows : 1, own);
         *entry++ = {own, slot.row_stride != 0 ? kSplatElements : 0, true};
         break;
@@ -360,7 +342,8 @@ void Chain::RunBlock(const Frame& frame, const Region& block, BlockOperand produ
         break;
     }
   }
-  for (const Link& link : links_) {
+  const bool is_home = stores_product_ && table[links_[0].slots[0]].data == product.data;
+  for (const Link& link : absl::MakeSpan(links_).subspan(is_home ? 1 : 0)) {
     if (!RunLink(link, table, block)) failure = &link.origin;
   }
 }

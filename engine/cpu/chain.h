@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "engine/cpu/kernels/elementwise.h"
@@ -41,9 +42,15 @@ class Chain {
   }
   int64_t scratch_bytes() const { return scratch_bytes_; }
   double nanoseconds() const { return nanoseconds_; }
+  // If so, a thread that has run it calls FinishStreaming. Never after a product or before sums.
+  bool streams() const { return streams_; }
 
   // Where in scratch each of the group's sums has its block, to which Run adds each block of terms.
   const std::vector<int64_t>& sum_offsets() const { return sum_offsets_; }
+
+  // A tensor of the product's type in which it may be computed, so that its stores miss the cache
+  // behind arithmetic, and need no copy.
+  const std::optional<Location>& product_home() const { return product_home_; }
 
   // `product` holds the region's part of the MatMul's result, if the group has one.
   void Run(const Frame& frame, const Region& region, BlockOperand product, std::byte* scratch,
@@ -89,7 +96,10 @@ class Chain {
   int64_t columns_ = 1;
   int64_t max_block_rows_ = kBlockElements;
   int64_t product_bytes_ = 0;
-  int64_t fold_ = 1;  // So many short rows go through the kernels as one.
+  std::optional<Location> product_home_;
+  bool streams_ = false;
+  bool stores_product_ = false;  // In the first link.
+  int64_t fold_ = 1;             // So many short rows go through the kernels as one.
   std::vector<int64_t> sum_offsets_;
   std::vector<Slot> slots_;
   std::vector<Link> links_;

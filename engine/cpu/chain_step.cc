@@ -5,6 +5,7 @@
 
 #include "engine/cpu/chain.h"
 #include "engine/cpu/kernels/reduce.h"
+#include "engine/cpu/kernels/strided_copy.h"
 #include "engine/tensor/status.h"
 
 namespace gradwire::cpu {
@@ -33,6 +34,7 @@ class ChainStep : public Step {
                     column, std::min(piece_columns_, chain_.columns() - column)},
                    {}, scratch, failure);
       }
+      if (chain_.streams()) FinishStreaming();
     });
     return Chain::ToStatus(failure);
   }

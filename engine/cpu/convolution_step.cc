@@ -55,7 +55,8 @@ class ConvolutionStep : public Step {
 
   absl::Status Run(const Frame& frame) const override {
     Buffer::Ptr temporary;
-    GW_ASSIGN_OR_RETURN(const std::byte* packed, PackWeights(frame, temporary));
+    GW_ASSIGN_OR_RETURN(const std::byte* packed,
+                        weights_.Packed(frame, plain_weights_, pool_, temporary));
     Chain::Failure failure = nullptr;
     const int64_t tiles = geometry_.tiles();
     const int64_t panels = weights_.panels();
@@ -82,18 +83,6 @@ class ConvolutionStep : public Step {
       if (tasks % threads == 0 || tasks >= int64_t{8} * threads) break;
       geometry_.Cut(geometry_.tile_pixels() - 1);
     }
-  }
-
-  absl::StatusOr<const std::byte*> PackWeights(const Frame& frame, Buffer::Ptr& temporary) const {
-    const std::byte* plain = frame.At(plain_weights_);
-    const auto pack = [&](std::byte* packed) {
-      const double nanoseconds = 4 * CopyNanoseconds(weights_.bytes());
-      pool_.For(weights_.blocks(), nanoseconds, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) weights_.Pack(weights_.At(i), plain, packed);
-      });
-    };
-    return Rearranged(frame.blocks[plain_weights_.block].buffer, weights_.RecipeFor(plain),
-                      weights_.bytes(), temporary, pack);
   }
 
   void RunTile(const Frame& frame, const Tile& tile, int64_t panel, const std::byte* packed,

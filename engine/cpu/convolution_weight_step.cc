@@ -5,10 +5,14 @@
 // depend on the shapes alone, and are added up in order.
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
+#include <functional>
 
 #include "engine/cpu/convolution_weights.h"
 #include "engine/cpu/window_steps.h"
+#include "engine/cpu/winograd_guards.h"
+#include "engine/cpu/winograd_weight_sums.h"
 #include "engine/tensor/status.h"
 
 namespace gradwire::cpu {
@@ -34,6 +38,7 @@ class ConvolutionWeightStep : public Step {
     const int64_t row_bytes = weights_.width() * weights_.element();
     geometry_.Cut(std::min<int64_t>(kTileBytes / row_bytes, 1024));
     parts_ = std::min(geometry_.tiles(), CeilDiv(kEnoughTasks, weights_.blocks()));
+    winograd_ = WinogradWeightSums::Of(source, weights_, parts_);
     tables_offset_ = RoundUp(geometry_.tile_pixels() * row_bytes, kCacheLine);
     const int64_t entries = geometry_.tile_pixels() + geometry_.max_taps() * weights_.slab_depth();
     scratch_bytes_ = tables_offset_ + entries * int64_t{sizeof(Offsets)};
@@ -42,19 +47,12 @@ class ConvolutionWeightStep : public Step {
   absl::Status Run(const Frame& frame) const override {
     GW_ASSIGN_OR_RETURN(const Buffer::Ptr partial, Buffer::Allocate(parts_ * weights_.bytes()));
     const int64_t blocks = weights_.blocks();
-    ParallelFor(parts_ * blocks, [&](int64_t begin, int64_t end) {
-      std::byte* scratch = KernelScratch(scratch_bytes_);
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t part = task / blocks;
-        SumPart(frame, weights_.At(task % blocks), part, partial->data() + part * weights_.bytes(),
-                scratch);
-      }
-    });
-    const double nanoseconds = CopyNanoseconds((parts_ + 4) * weights_.bytes());
+    const int64_t parts = SumParts(frame, partial->data());
+    const double nanoseconds = CopyNanoseconds((parts + 4) * weights_.bytes());
     pool_.For(blocks, nanoseconds, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         const WeightBlocks::Block block = weights_.At(i);
-        AddParts(block, partial->data());
+        AddParts(block, parts, partial->data());
         weights_.Unpack(block, partial->data(), frame.At(result_));
       }
     });
@@ -62,8 +60,34 @@ class ConvolutionWeightStep : public Step {
   }
 
  private:
+  // Returns how many parts it has written.
+  int64_t SumParts(const Frame& frame, std::byte* partial) const {
+    const int64_t blocks = weights_.blocks();
+    const auto for_each_task = [&](int64_t parts, const auto& sum) {
+      ParallelFor(parts * blocks, [&](int64_t begin, int64_t end) {
+        for (int64_t task = begin; task < end; ++task) {
+          sum(weights_.At(task % blocks), task / blocks,
+              partial + task / blocks * weights_.bytes());
+        }
+      });
+      return parts;
+    };
+    if (winograd_) {
+      std::atomic<bool> finite = true;
+      const int64_t parts = for_each_task(winograd_->parts(), [&](const WeightBlocks::Block& block,
+                                                                  int64_t part, std::byte* packed) {
+        winograd_->SumPart(frame, block, part, packed);
+        const auto* const sums = reinterpret_cast<float*>(packed + block.packed_offset);
+        if (!AreFinite({sums, weights_.BytesOf(block) / sizeof(float)})) finite = false;
+      });
+      if (finite) return parts;
+    }
+    return for_each_task(parts_, std::bind_front(&ConvolutionWeightStep::SumPart, this, frame));
+  }
+
   void SumPart(const Frame& frame, const WeightBlocks::Block& block, int64_t part,
-               std::byte* packed, std::byte* scratch) const {
+               std::byte* packed) const {
+    std::byte* const scratch = KernelScratch(scratch_bytes_);
     TableProduct product{.a = frame.At(x_),
                          .sums = packed + block.packed_offset,
                          .columns = block.columns,
@@ -76,12 +100,9 @@ class ConvolutionWeightStep : public Step {
       const Tile tile = geometry_.TileAt(i);
       product.b = PanelOfY(frame, tile, block, scratch);
       geometry_.ForEachBox(tile, [&](const Box& box) {
-        Lattice pixels = box.pixels.Scaled(x_channels_, weights_.width());
-        const Lattice::Axis run = pixels.TakeLongest();
         product.rows = weights_.Terms(box, block, x_channels_).List(rows);
-        product.runs = pixels.List(rows + product.rows.size());
-        product.run_length = run.count;
-        product.step = run.step;
+        box.pixels.Scaled(x_channels_, weights_.width())
+            .SetRuns(rows + product.rows.size(), product);
         weights_.multiply()(product);
       });
     }
@@ -102,9 +123,9 @@ class ConvolutionWeightStep : public Step {
   }
 
   // Into the first.
-  void AddParts(const WeightBlocks::Block& block, std::byte* partial) const {
+  void AddParts(const WeightBlocks::Block& block, int64_t parts, std::byte* partial) const {
     const BlockOperand total{partial + block.packed_offset, 0, false};
-    for (int64_t part = 1; part < parts_; ++part) {
+    for (int64_t part = 1; part < parts; ++part) {
       const BlockOperand operands[] = {
           total, total, {total.data + part * weights_.bytes(), 0, false}};
       add_(operands, 1, weights_.BytesOf(block) / weights_.element());
@@ -122,6 +143,7 @@ class ConvolutionWeightStep : public Step {
   int64_t x_channels_;
   int64_t y_channels_;
   int64_t parts_ = 1;
+  std::optional<WinogradWeightSums> winograd_;
   int64_t tables_offset_ = 0;  // In scratch, which starts with a panel of y.
   int64_t scratch_bytes_ = 0;
 };

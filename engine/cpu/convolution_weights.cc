@@ -35,7 +35,11 @@ WeightBlocks::WeightBlocks(const TensorType& weights, int64_t groups, Op op)
     std::swap(depth_, columns_);
     std::swap(depth_stride_, column_stride_);
   }
-  width_ = std::min(kPanelBytes / element_, RoundUp(columns_, kernels_.lanes));
+  // Long sums are quickest over dense weights, and short ones with long rows for their epilogue.
+  constexpr int64_t kMinLongSum = 512;
+  const bool is_long = depth_ * taps_ >= kMinLongSum && op != Op::kConvWeightAdjoint;
+  width_ = std::min(is_long ? kernels_.strip_columns : kPanelBytes / element_,
+                    RoundUp(columns_, kernels_.lanes));
   group_panels_ = CeilDiv(columns_, width_);
   const int64_t limit = std::max<int64_t>(kMaxWeightBlockBytes / (taps_ * width_ * element_), 1);
   // Whole cache lines of the image, where there is room.
@@ -53,7 +57,9 @@ double WeightBlocks::Nanoseconds(int64_t pixels) const {
 }
 
 int64_t WeightBlocks::PrefetchStep(int64_t rows) const {
-  return std::min(CeilDiv(width_ * element_, CeilDiv(rows, kernels_.strip_rows)), kCacheLine);
+  return std::min(CeilDiv(std::min(width_, kernels_.strip_columns) * element_,
+                          CeilDiv(rows, kernels_.strip_rows)),
+                  kCacheLine);
 }
 
 WeightBlocks::Block WeightBlocks::At(int64_t index) const {
@@ -85,11 +91,9 @@ Lattice WeightBlocks::Terms(const Box& box, const Block& block, int64_t image_ch
 
 void WeightBlocks::SetRuns(const Box& box, const Block& block, int64_t image_channels,
                            Offsets* table, TableProduct& product) const {
-  Lattice runs = narrow_ ? Taps(box, block, image_channels) : Terms(box, block, image_channels);
-  const Lattice::Axis run = narrow_ ? Lattice::Axis{block.depth, {1, 1}} : runs.TakeLongest();
-  product.runs = runs.List(table);
-  product.run_length = run.count;
-  product.step = run.step;
+  if (!narrow_) return Terms(box, block, image_channels).SetRuns(table, product);
+  product.runs = Taps(box, block, image_channels).List(table);
+  product.run_length = block.depth;
 }
 
 StridedBlock WeightBlocks::PlainTap(const Block& block, const std::byte* plain, int64_t tap) const {
@@ -124,6 +128,18 @@ void WeightBlocks::Unpack(const Block& block, const std::byte* packed, std::byte
 
 Buffer::Recipe WeightBlocks::RecipeFor(const std::byte* plain) const {
   return {&kernels_, plain, Paired(depth_, taps_), Paired(groups_, columns_) * (adjoint_ ? -1 : 1)};
+}
+
+absl::StatusOr<const std::byte*> WeightBlocks::Packed(const Frame& frame, Location weights,
+                                                      const ThreadPool& pool,
+                                                      Buffer::Ptr& temporary) const {
+  const std::byte* const plain = frame.At(weights);
+  const auto pack = [&](std::byte* packed) {
+    pool.For(blocks(), 4 * CopyNanoseconds(bytes()), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) Pack(At(i), plain, packed);
+    });
+  };
+  return Rearranged(frame.blocks[weights.block].buffer, RecipeFor(plain), bytes(), temporary, pack);
 }
 
 absl::StatusOr<const std::byte*> Rearranged(Buffer* buffer, const Buffer::Recipe& recipe,

@@ -61,6 +61,9 @@ class WeightBlocks {
   void Pack(const Block& block, const std::byte* plain, std::byte* packed) const;
   void Unpack(const Block& block, const std::byte* packed, std::byte* plain) const;
   Buffer::Recipe RecipeFor(const std::byte* plain) const;
+  // All the blocks. See Rearranged.
+  absl::StatusOr<const std::byte*> Packed(const Frame& frame, Location weights,
+                                          const ThreadPool& pool, Buffer::Ptr& temporary) const;
 
  private:
   Lattice Taps(const Box& box, const Block& block, int64_t image_channels) const;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "engine/compile/constants.h"
 #include "engine/compile/prepare.h"
 #include "engine/compile/profile.h"
 #include "engine/cpu/kernels/simd_target.h"
@@ -82,6 +83,7 @@ class CpuPlan : public Plan {
  private:
   absl::Status RunSteps(const Frame& frame) const {
     Profile* const profile = Profile::Current();
+    if (profile != nullptr) profile->AddPlan(cost_.run_bytes);
     for (size_t i = 0; i < steps_.size() && !frame.stop.stop_requested(); ++i) {
       GW_RETURN_IF_ERROR(profile == nullptr ? steps_[i]->Run(frame) : Time(i, frame, *profile));
     }
@@ -97,7 +99,6 @@ class CpuPlan : public Plan {
     const Clock::time_point start = Clock::now();
     GW_RETURN_IF_ERROR(steps_[step]->Run(frame));
     profile.AddStep(summaries_[step], std::chrono::duration<double>(Clock::now() - start).count());
-    profile.AddPlan(cost_.run_bytes);
     return absl::OkStatus();
   }
 
@@ -117,6 +118,10 @@ class CpuPlan : public Plan {
 absl::StatusOr<std::unique_ptr<const Plan>> CpuDevice::Compile(ProgramPtr program,
                                                                const CompileOptions& options) {
   GW_ASSIGN_OR_RETURN(program, PrepareForFusion(std::move(program)));
+  GW_ASSIGN_OR_RETURN(program, FoldConstants(std::move(program), [&](const ProgramPtr& ahead) {
+                        return std::make_unique<const CpuPlan>(*ahead, absl::Span<const Donation>(),
+                                                               pool_);
+                      }));
   return std::make_unique<CpuPlan>(*program, options.donations, pool_);
 }
 

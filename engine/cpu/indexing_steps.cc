@@ -43,7 +43,7 @@ class IndexingStep : public Step {
   }
 
  private:
-  int64_t RowOf(int64_t index) const { return index < 0 ? index + split_.length : index; }
+  static int64_t RowOf(int64_t index, int64_t length) { return index < 0 ? index + length : index; }
 
   const int64_t* ListOf(DimSpan indices, int64_t outer) const {
     return indices.data() + (lists_ == 1 ? 0 : outer / (split_.outer / lists_) * count_);
@@ -52,15 +52,18 @@ class IndexingStep : public Step {
   // A known row size turns the copy into one move.
   template <int64_t kRowBytes>
   void Gather(const std::byte* table, DimSpan indices, std::byte* selection) const {
-    const int64_t row_bytes = kRowBytes != 0 ? kRowBytes : row_bytes_;
     ParallelFor(split_.outer * count_, [&](int64_t begin, int64_t end) {
-      for (int64_t outer = begin / count_; outer * count_ < end; ++outer) {
-        const std::byte* plane = table + outer * split_.length * row_bytes;
-        const int64_t* list = ListOf(indices, outer);
-        const int64_t first = outer * count_;
-        for (int64_t row = std::max(begin, first); row < std::min(end, first + count_); ++row) {
-          std::memcpy(selection + row * row_bytes, plane + RowOf(list[row - first]) * row_bytes,
-                      row_bytes);
+      // Locals, which no copy of bytes can change.
+      const int64_t length = split_.length;
+      const int64_t count = count_;
+      const int64_t size = kRowBytes != 0 ? kRowBytes : row_bytes_;
+      std::byte* to = selection + begin * size;
+      for (int64_t outer = begin / count; outer * count < end; ++outer) {
+        const std::byte* const plane = table + outer * length * size;
+        const int64_t* const list = ListOf(indices, outer);
+        const int64_t last = std::min(end - outer * count, count);
+        for (int64_t i = std::max<int64_t>(begin - outer * count, 0); i < last; ++i, to += size) {
+          std::memcpy(to, plane + RowOf(list[i], length) * size, size);
         }
       }
     });
@@ -95,7 +98,7 @@ class IndexingStep : public Step {
       for (int64_t outer = begin / length; outer * length < end; ++outer) {
         const int64_t* list = ListOf(indices, outer);
         for (int64_t i = 0; i < count_; ++i) {
-          const int64_t row = outer * length + RowOf(list[i]);
+          const int64_t row = outer * length + RowOf(list[i], length);
           if (row < begin || row >= end) continue;
           add_row(table + row * row_bytes_, selection + (outer * count_ + i) * row_bytes_);
         }

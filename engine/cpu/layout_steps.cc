@@ -10,11 +10,6 @@
 namespace gradwire::cpu {
 namespace {
 
-struct View {
-  Location location;
-  Dims strides;
-};
-
 // Every element of `shape`, as planes that are each cut into bands of rows.
 class Copy {
  public:
@@ -65,15 +60,6 @@ class Copy {
   int64_t bands_;
 };
 
-View Whole(Location location, const TensorType& type) { return {location, StridesOf(type.shape)}; }
-
-View Sliced(Location location, const TensorType& type, int64_t axis, int64_t start, int64_t step) {
-  View view = Whole(location, type);
-  view.location.offset += start * view.strides[axis] * SizeOf(type.dtype);
-  view.strides[axis] *= step;
-  return view;
-}
-
 class LayoutStep : public Step {
  public:
   explicit LayoutStep(const StepSource& source)
@@ -92,14 +78,14 @@ class LayoutStep : public Step {
         std::ranges::transform(attributes, from.strides.begin(),
                                [&](int64_t axis) { return dense[axis]; });
       } else if (instruction.op == Op::kSlice) {
-        from = Sliced(from.location, operand, attributes[0], attributes[1], attributes[2]);
+        from = Sliced(from.location, operand, attributes);
       } else if (instruction.op == Op::kUnslice) {
         shape = operand.shape;
-        to = Sliced(result_, type, attributes[0], attributes[1], attributes[2]);
+        to = Sliced(result_, type, attributes);
         zeroed_bytes_ = type.bytes();
       } else {
         shape = operand.shape;
-        to = Sliced(result_, type, attributes[0], joined, 1);
+        to = Sliced(result_, type, {attributes[0], joined, 1});
         joined += shape[attributes[0]];
       }
       const Copy& copy = copies_.emplace_back(std::move(shape), SizeOf(type.dtype), from, to);

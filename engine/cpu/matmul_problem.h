@@ -8,6 +8,10 @@
 
 namespace gradwire::cpu {
 
+inline constexpr int64_t kMaxSlabBytes = 1536;  // Of one row of A.
+inline constexpr int64_t kMaxBlockBytes = int64_t{208}
+                                          << 10;  // Of packed B, and of a tile of sums.
+
 // The size of the fewest equal pieces of `total` that are at most `limit`, in whole `unit`s.
 inline int64_t EvenPiece(int64_t total, int64_t limit, int64_t unit) {
   const int64_t units = CeilDiv(total, unit);

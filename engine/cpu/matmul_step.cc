@@ -17,8 +17,6 @@
 namespace gradwire::cpu {
 namespace {
 
-constexpr int64_t kMaxSlabBytes = 1536;                 // Of one row of A.
-constexpr int64_t kMaxBlockBytes = int64_t{208} << 10;  // Of packed B, and of a tile of sums.
 constexpr int64_t kMaxTileColumns = 1024;
 constexpr int64_t kMinPrefetchedBytes = int64_t{256} << 10;  // A smaller tensor may be in cache.
 
@@ -62,6 +60,7 @@ class MatMulStep : public Step {
         b_(source, p_, slab_) {
     ChooseTiles(source.pool.ThreadsFor(nanoseconds()));
     ChoosePrefetches(source);
+    if (p_.columns % kernels_.lanes == 0 && slab_ == p_.depth) home_ = epilogue_.product_home();
     // A strip of a transposed A takes a few bytes from each of many rows, which crowd the same
     // cache sets.
     constexpr int64_t kMinPackedBytes = int64_t{96} << 10;
@@ -174,7 +173,8 @@ class MatMulStep : public Step {
   void RunSlab(const Worker& worker, const Chain::Region& tile, const PanelSource::Block& block,
                const MemoryRows& next_block) const {
     const Frame& frame = worker.frame;
-    const int64_t sum_stride = (tile.columns + kernels_.lanes - 1) & -kernels_.lanes;
+    const int64_t sum_stride =
+        home_ ? p_.columns : (tile.columns + kernels_.lanes - 1) & -kernels_.lanes;
     const int64_t group_rows = packs_a_ ? kPackedRows : tile.rows;
     const bool last = block.k + block.depth == p_.depth;
     const Panels b = b_.Get(worker.b, block, worker.scratch + packed_b_offset_);
@@ -194,6 +194,9 @@ class MatMulStep : public Step {
         }
         std::byte* sums =
             worker.scratch + sums_offset_ + (slab_ < p_.depth ? row * sum_stride * p_.element : 0);
+        if (home_) {
+          sums = frame.At(*home_) + (band.first_row * p_.columns + band.first_column) * p_.element;
+        }
         kernels_.multiply(a, b, ahead.With({band.rows, band.columns, block.depth, block.k > 0}),
                           sums, sum_stride);
         if (last)
@@ -225,6 +228,7 @@ class MatMulStep : public Step {
   int64_t slab_;
   Location a_;
   PanelSource b_;
+  std::optional<Location> home_;   // Of the sums, if not in scratch.
   std::vector<Location> streams_;  // The epilogue's large operands of the result's type.
   int64_t down_ = 1;               // Tiles.
   int64_t across_ = 1;

@@ -19,7 +19,7 @@ class DotProductStep : public Step {
     const int64_t few = std::min(p.rows, p.columns);
     return p.batches == 1 && p.b_dtype == p.dtype && !p.transpose_a &&
            (p.transpose_b || p.columns == 1) && few <= kMaxFew &&
-           p.depth >= kDepthPerVector * few && p.depth <= kMaxDepth;
+           (p.depth >= kDepthPerVector * few || p.rows * p.columns == 1) && p.depth <= kMaxDepth;
   }
 
   DotProductStep(const StepSource& source, const MatMulProblem& problem, Chain epilogue)
@@ -134,6 +134,55 @@ class DeepProductStep : public Step {
   int64_t stride_;
 };
 
+// One call of the kernel and one block of the epilogue, on one thread: choosing tiles would take as
+// long as the arithmetic.
+class SmallProductStep : public Step {
+ public:
+  static bool Suits(const StepSource& source, const MatMulProblem& p) {
+    return p.batches == 1 && p.depth * p.element <= kMaxSlabBytes &&
+           p.rows * RoundUp(p.columns, kSplatElements) <= Chain::kBlockElements &&
+           source.pool.ThreadsFor(p.Nanoseconds()) == 1 &&
+           p.depth * p.columns * p.element <= kMaxBlockBytes;
+  }
+
+  SmallProductStep(const StepSource& source, const MatMulProblem& problem, Chain epilogue)
+      : Step(source, problem.Nanoseconds() + epilogue.nanoseconds()),
+        kernels_(FindMatMulKernels(problem.dtype)),
+        epilogue_(std::move(epilogue)),
+        extent_{problem.rows, problem.columns, problem.depth, false},
+        a_(source.operand(0)),
+        a_strides_(problem.A(nullptr, 0, 0, 0)),
+        b_(source, problem, problem.depth),
+        stride_(RoundUp(problem.columns, kernels_.lanes)),
+        panels_offset_(epilogue_.scratch_bytes() + Chain::kBlockElements * problem.element),
+        scratch_bytes_(panels_offset_ + b_.ScratchBytes(problem.columns)) {}
+
+  absl::Status Run(const Frame& frame) const override {
+    GW_ASSIGN_OR_RETURN(const PanelSource::Bound b, b_.BindPacked(frame));
+    std::byte* const scratch = KernelScratch(scratch_bytes_);
+    std::byte* const sums = scratch + epilogue_.scratch_bytes();
+    kernels_.multiply(
+        {frame.At(a_), a_strides_.row_stride, a_strides_.column_stride},
+        b_.Get(b, {0, 0, extent_.depth, 0, extent_.columns}, scratch + panels_offset_), extent_,
+        sums, stride_);
+    Chain::Failure failure = nullptr;
+    epilogue_.Run(frame, {0, 0, extent_.rows, 0, extent_.columns}, {sums, stride_, false}, scratch,
+                  failure);
+    return Chain::ToStatus(failure);
+  }
+
+ private:
+  const MatMulKernels& kernels_;
+  Chain epilogue_;
+  ProductExtent extent_;
+  Location a_;
+  Matrix a_strides_;
+  PanelSource b_;
+  int64_t stride_;
+  int64_t panels_offset_;  // In scratch, after the epilogue's and the sums.
+  int64_t scratch_bytes_;
+};
+
 }  // namespace
 
 StepPtr MakeThinMatMulStep(const StepSource& source, const MatMulProblem& problem) {
@@ -141,6 +190,8 @@ StepPtr MakeThinMatMulStep(const StepSource& source, const MatMulProblem& proble
     return std::make_unique<DotProductStep>(source, problem, Chain(source));
   if (DeepProductStep::Suits(problem))
     return std::make_unique<DeepProductStep>(source, problem, Chain(source));
+  if (SmallProductStep::Suits(source, problem))
+    return std::make_unique<SmallProductStep>(source, problem, Chain(source));
   return nullptr;
 }
 

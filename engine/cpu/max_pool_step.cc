@@ -34,7 +34,9 @@ class MaxPoolStep : public Step {
     constexpr int64_t kTilePixels = 256;
     geometry_.Cut(std::min(kTilePixels, geometry_.pixels() / geometry_.images()));
     const int64_t bands = CeilDiv(source.pool.ThreadsFor(nanoseconds()), geometry_.images());
-    band_channels_ = RoundUp(CeilDiv(channels_, bands), kCacheLine / SizeOf(dtype_));
+    constexpr int64_t kBandBytes =
+        1024;  // A core prefetches the lines beside those that it writes.
+    band_channels_ = RoundUp(CeilDiv(channels_, bands), kBandBytes / SizeOf(dtype_));
   }
 
   absl::Status Run(const Frame& frame) const override {
@@ -85,6 +87,10 @@ class MaxPoolStep : public Step {
   // Some channels of some pixels of the result.
   void Fill(const Frame& frame, double value, int64_t first, int64_t pixels,
             int64_t channels) const {
+    if (value == 0 && channels == channels_) {
+      std::memset(frame.At(to_) + first * SizeOf(dtype_), 0, pixels * channels * SizeOf(dtype_));
+      return;
+    }
     double doubles[kSplatElements];
     float floats[kSplatElements];
     std::ranges::fill(doubles, value);
@@ -92,8 +98,7 @@ class MaxPoolStep : public Step {
     void* const splat = dtype_ == DType::kFloat32 ? static_cast<void*>(floats) : doubles;
     const BlockOperand operands[] = {{frame.At(to_) + first * SizeOf(dtype_), channels_, false},
                                      {static_cast<std::byte*>(splat), 0, true}};
-    channels == channels_ ? copy_(operands, 1, pixels * channels)
-                          : copy_(operands, pixels, channels);
+    copy_(operands, pixels, channels);
   }
 
   Op op_;

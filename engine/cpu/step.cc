@@ -48,6 +48,14 @@ AxisSplit::AxisSplit(DimSpan shape, int64_t first_axis, int64_t axis_count)
       length(Product(shape.subspan(first_axis, axis_count))),
       inner(Product(shape.subspan(first_axis + axis_count))) {}
 
+View Sliced(Location location, const TensorType& type, DimSpan slice) {
+  View view = Whole(location, type);
+  int64_t& stride = view.strides[slice[0]];
+  view.location.offset += slice[1] * stride * SizeOf(type.dtype);
+  stride *= slice[2];
+  return view;
+}
+
 void CollapseAxes(Dims& shape, absl::Span<Dims> strides, size_t min_rank) {
   size_t kept = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -96,6 +96,17 @@ struct AxisSplit {
   int64_t inner;
 };
 
+// Where a step finds the elements of a tensor, or of a slice of one.
+struct View {
+  Location location;
+  Dims strides;
+};
+inline View Whole(Location location, const TensorType& type) {
+  return {location, StridesOf(type.shape)};
+}
+// `slice` is {axis, start, step}.
+View Sliced(Location location, const TensorType& type, DimSpan slice);
+
 // Merges neighbouring axes wherever every list of strides runs on evenly from one to the next, and
 // drops axes of size 1. Pads the front with such axes, up to `min_rank`.
 void CollapseAxes(Dims& shape, absl::Span<Dims> strides, size_t min_rank);

@@ -46,15 +46,20 @@ void Lattice::Append(Axis axis) {
   axes[rank++] = axis;
 }
 
-Lattice::Axis Lattice::TakeLongest() {
-  if (rank == 0) return {};
-  int longest = --rank;
-  for (int axis = rank - 1; axis >= 0; --axis) {
-    if (axes[axis].count > axes[longest].count) longest = axis;
+void Lattice::SetRuns(Offsets* table, TableProduct& product) const {
+  Lattice starts = *this;
+  Axis run;
+  if (rank > 0) {
+    int longest = --starts.rank;
+    for (int axis = longest - 1; axis >= 0; --axis) {
+      if (axes[axis].count > axes[longest].count) longest = axis;
+    }
+    run = axes[longest];
+    for (int axis = longest; axis < starts.rank; ++axis) starts.axes[axis] = axes[axis + 1];
   }
-  const Axis taken = axes[longest];
-  for (int axis = longest; axis < rank; ++axis) axes[axis] = axes[axis + 1];
-  return taken;
+  product.runs = starts.List(table);
+  product.run_length = run.count;
+  product.step = run.step;
 }
 
 // From the innermost axis out, each repeats what is there so far.

@@ -30,8 +30,8 @@ struct Lattice {
   Lattice Scaled(int64_t first, int64_t second) const;
   // Adds an innermost axis, which joins the one before it if the two run on evenly.
   void Append(Axis axis);
-  // Removes the longest axis.
-  Axis TakeLongest();
+  // Makes these the terms of `product`, in runs along the longest axis, which it lists in `table`.
+  void SetRuns(Offsets* table, TableProduct& product) const;
   // Writes every pair to `table`.
   OffsetTable List(Offsets* table) const;
 

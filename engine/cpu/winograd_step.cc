@@ -6,84 +6,31 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cmath>
 
 #include "engine/cpu/chain.h"
 #include "engine/cpu/convolution_weights.h"
-#include "engine/cpu/kernels/reduce.h"
-#include "engine/cpu/kernels/winograd.h"
 #include "engine/cpu/window_steps.h"
+#include "engine/cpu/winograd_guards.h"
+#include "engine/cpu/winograd_problem.h"
 #include "engine/tensor/status.h"
 
 namespace gradwire::cpu {
 namespace {
 
-constexpr int64_t kLineFloats = kCacheLine / sizeof(float);
 constexpr int64_t kMaxTaskSquares = 24;
-
-struct Problem {
-  explicit Problem(const StepSource& source)
-      : adjoint(source.anchor().op == Op::kConvInputAdjoint),
-        from(DimSpan(source.operand_type(0).shape).last(3)),
-        to(DimSpan(source.anchor().type.shape).last(3)),
-        down(CeilDiv(to.height, kWinogradOutputs)),
-        across(CeilDiv(to.width, kWinogradOutputs)),
-        images(source.anchor().type.size() / (to.height * to.width * to.channels)),
-        squares(images * down * across) {
-    const Window window = Window::Of(source.anchor());
-    // The adjoint is a convolution with the taps reversed.
-    const auto pad = [&](int axis) {
-      const int64_t before = window.axes[axis].pad_before;
-      return adjoint ? kWinogradTaps - 1 - before : before;
-    };
-    pad_top = pad(0);
-    pad_left = pad(1);
-  }
-
-  struct Image {
-    explicit Image(DimSpan shape) : height(shape[0]), width(shape[1]), channels(shape[2]) {}
-    int64_t Pixel(int64_t image, int64_t row, int64_t column) const {
-      return (image * height + row) * width + column;
-    }
-    int64_t height;
-    int64_t width;
-    int64_t channels;
-  };
-
-  // The first pixel of a square.
-  struct Corner {
-    int64_t image;
-    int64_t row;
-    int64_t column;
-  };
-  Corner CornerOf(int64_t square) const {
-    return {square / across / down, square / across % down * kWinogradOutputs,
-            square % across * kWinogradOutputs};
-  }
-
-  bool adjoint;
-  Image from;
-  Image to;
-  int64_t down;  // Squares.
-  int64_t across;
-  int64_t images;
-  int64_t squares;
-  int64_t pad_top = 0;
-  int64_t pad_left = 0;
-};
 
 class WinogradStep : public Step {
  public:
-  WinogradStep(const StepSource& source, const Problem& problem, StepPtr direct)
+  WinogradStep(const StepSource& source, WinogradProblem problem, StepPtr direct)
       : Step(source, direct->nanoseconds() / 2),
-        p_(problem),
+        p_(std::move(problem)),
         pool_(source.pool),
         direct_(std::move(direct)),
+        keeps_zeros_(source.group.anchor_exactness == Exactness::kZeros),
         weights_(source.operand_type(1), 1, source.anchor().op),
         epilogue_(source),
         image_(source.operand(0)),
         plain_weights_(source.operand(1)),
-        zeros_(p_.from.channels),
         // An odd number of cache lines, so that the points do not crowd a few cache sets.
         point_stride_(p_.from.channels | kLineFloats) {
     // Threads share out the squares, or if those are too few to use each weight well, the panels.
@@ -103,8 +50,8 @@ class WinogradStep : public Step {
   }
 
   absl::Status Run(const Frame& frame) const override {
-    // The transforms would turn an infinity into NaNs, all over its square.
-    if (!IsFinite(frame.At(image_))) return direct_->Run(frame);
+    GW_ASSIGN_OR_RETURN(const bool weights_suit, WeightsSuit(frame));
+    if (!weights_suit || !ImageSuits(frame)) return direct_->Run(frame);
     const std::byte* plain = frame.At(plain_weights_);
     Buffer::Recipe recipe = weights_.RecipeFor(plain);
     recipe.maker = &transforms_;
@@ -132,20 +79,35 @@ class WinogradStep : public Step {
     return weights_.panels() * kWinogradPoints * MatrixFloats() * kFloatBytes;
   }
 
-  bool IsFinite(const std::byte* image) const {
+  absl::StatusOr<bool> WeightsSuit(const Frame& frame) const {
+    if (!keeps_zeros_) return true;
+    const absl::Span<const float> weights(
+        reinterpret_cast<const float*>(frame.At(plain_weights_)),
+        kWinogradTaps * kWinogradTaps * p_.from.channels * p_.to.channels);
+    Buffer::Ptr temporary;
+    GW_ASSIGN_OR_RETURN(
+        const std::byte* answer,
+        Rearranged(frame.blocks[plain_weights_.block].buffer,
+                   {&kLineFloats, weights.data(), std::ssize(weights), 0}, 1, temporary,
+                   [&](std::byte* to) { *to = std::byte{CanSumToZero(weights)}; }));
+    return *answer == std::byte{0};
+  }
+
+  bool ImageSuits(const Frame& frame) const {
+    const auto* const image = reinterpret_cast<const float*>(frame.At(image_));
     const int64_t lines = p_.images * p_.from.height;
     const int64_t length = p_.from.width * p_.from.channels;
-    std::atomic<bool> finite = true;
+    std::atomic<bool> suits = true;
     const double nanoseconds = CopyNanoseconds(lines * length * kFloatBytes);
     pool_.For(lines, nanoseconds, [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin; line < end; ++line) {
-        float total = 0;
-        sum_(image + line * length * kFloatBytes, {1, length, 1, 1},
-             reinterpret_cast<std::byte*>(&total));
-        if (!std::isfinite(total)) finite = false;
+      for (int64_t i = begin; i < end; ++i) {
+        const absl::Span<const float> line(image + i * length, length);
+        if (!AreFinite(line) || (keeps_zeros_ && HasBlankPixel(line, p_.from.channels))) {
+          suits = false;
+        }
       }
     });
-    return finite;
+    return suits;
   }
 
   void TransformWeights(const std::byte* plain, float* points) const {
@@ -157,9 +119,9 @@ class WinogradStep : public Step {
         std::byte* const packed = KernelScratch(weights_.BytesOf(block));
         weights_.Pack(block, plain, packed);
         const int64_t count = block.depth * weights_.width();
-        const int64_t first_tap = p_.adjoint ? kWinogradTaps * kWinogradTaps - 1 : 0;
+        const int64_t first_tap = p_.reversed ? kWinogradTaps * kWinogradTaps - 1 : 0;
         transforms_.transform_weights(reinterpret_cast<float*>(packed) + first_tap * count,
-                                      p_.adjoint ? -count : count, count,
+                                      p_.reversed ? -count : count, count,
                                       points +
                                           i / weights_.slabs() * kWinogradPoints * MatrixFloats() +
                                           block.first_read * weights_.width(),
@@ -172,9 +134,12 @@ class WinogradStep : public Step {
                Chain::Failure& failure) const {
     const int64_t first = p_.squares * (task / panel_sets_) / bands_;
     const int64_t end = p_.squares * (task / panel_sets_ + 1) / bands_;
+    const auto* const image = reinterpret_cast<const float*>(frame.At(image_));
     auto* const patches = reinterpret_cast<float*>(scratch + epilogue_.scratch_bytes());
     for (int64_t square = first; square < end; ++square) {
-      TransformPatch(frame, p_.CornerOf(square), patches + rows_[square - first].first);
+      transforms_.transform_patch(p_.PatchPixels(image, p_.CornerOf(square)).data(),
+                                  p_.from.channels, patches + rows_[square - first].first,
+                                  point_stride_);
     }
     const int64_t set = task % panel_sets_;
     for (int64_t panel = weights_.panels() * set / panel_sets_;
@@ -193,23 +158,6 @@ class WinogradStep : public Step {
         square += count;
       }
     }
-  }
-
-  void TransformPatch(const Frame& frame, Problem::Corner corner, float* points) const {
-    const auto* const image = reinterpret_cast<const float*>(frame.At(image_));
-    const float* pixels[kWinogradPoints];
-    for (int64_t i = 0; i < kWinogradPatch; ++i) {
-      const int64_t row = corner.row + i - p_.pad_top;
-      for (int64_t j = 0; j < kWinogradPatch; ++j) {
-        const int64_t column = corner.column + j - p_.pad_left;
-        const bool inside =
-            row >= 0 && row < p_.from.height && column >= 0 && column < p_.from.width;
-        pixels[i * kWinogradPatch + j] =
-            inside ? image + p_.from.Pixel(corner.image, row, column) * p_.from.channels
-                   : zeros_.data();
-      }
-    }
-    transforms_.transform_patch(pixels, p_.from.channels, points, point_stride_);
   }
 
   void Multiply(float* patches, int64_t squares, const std::byte* panel, int64_t columns) const {
@@ -232,7 +180,7 @@ class WinogradStep : public Step {
   }
 
   // Runs the epilogue on those pixels of some neighbouring squares that are in the result.
-  void Finish(const Frame& frame, Problem::Corner corner, int64_t squares,
+  void Finish(const Frame& frame, WinogradProblem::Corner corner, int64_t squares,
               const WeightBlocks::Block& block, float* lines, std::byte* scratch,
               Chain::Failure& failure) const {
     const int64_t pixels = std::min(squares * kWinogradOutputs, p_.to.width - corner.column);
@@ -245,16 +193,15 @@ class WinogradStep : public Step {
     }
   }
 
-  Problem p_;
+  WinogradProblem p_;
   const ThreadPool& pool_;
   const WinogradKernels& transforms_ = FindWinogradKernels();
-  ReduceKernel sum_ = FindReduceKernel(Op::kReduceSum, DType::kFloat32);
   StepPtr direct_;
+  bool keeps_zeros_;
   WeightBlocks weights_;
   Chain epilogue_;
   Location image_;
   Location plain_weights_;
-  std::vector<float> zeros_;  // A pixel of the padding.
   int64_t point_stride_;
   int64_t bands_ = 1;  // Of squares.
   int64_t panel_sets_ = 1;
@@ -266,32 +213,12 @@ class WinogradStep : public Step {
   int64_t scratch_floats_ = 0;
 };
 
-bool HasWinogradForm(const StepSource& source) {
-  const Window window = Window::Of(source.anchor());
-  const auto fits = [](const WindowAxis& axis) {
-    return axis.size == kWinogradTaps && axis.stride == 1 && axis.dilation == 1;
-  };
-  return source.anchor().type.dtype == DType::kFloat32 && window.groups == 1 &&
-         window.rank() == 2 && std::ranges::all_of(window.axes, fits) &&
-         source.operand_type(0).shape.back() % kLineFloats == 0;
-}
-
-// The weights grow fourfold, so each must be used often enough to pay for its reading. So must the
-// transforms, and the parts of squares that are past the edge.
-bool Pays(const Problem& p) {
-  constexpr int64_t kMinSquares = 16;
-  constexpr int64_t kMinSquarePixels = 10;
-  return p.squares >= kMinSquares && p.to.channels >= kLineFloats &&
-         p.to.height * p.to.width >= kMinSquarePixels * p.down * p.across;
-}
-
 }  // namespace
 
 StepPtr WithWinograd(const StepSource& source, StepPtr direct) {
-  // Each pixel of a square is rounded in its own way, which would break ties.
-  if (source.group.anchor_decides) return direct;
-  if (!HasWinogradForm(source) || !Pays(Problem(source))) return direct;
-  return std::make_unique<WinogradStep>(source, Problem(source), std::move(direct));
+  std::optional<WinogradProblem> problem = WinogradProblem::Of(source);
+  if (!problem) return direct;
+  return std::make_unique<WinogradStep>(source, *std::move(problem), std::move(direct));
 }
 
 }  // namespace gradwire::cpu

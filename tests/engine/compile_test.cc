@@ -1,3 +1,4 @@
+#include "engine/compile/constants.h"
 #include "engine/compile/fusion.h"
 #include "engine/compile/memory_plan.h"
 #include "tests/engine/support.h"
@@ -44,6 +45,25 @@ TEST(FusionTest, GatesAreReadWhereTheyLie) {
   EXPECT_TRUE(Close(RunProgram(gated, inputs)[0], expected, 1e-7));
 }
 
+TEST(FusionTest, EveryOtherRowIsReadWhereItLies) {
+  std::mt19937 random(1);
+  for (const Dims& shape : {Dims{1, 9, 19}, Dims{3, 9, 19}}) {
+    const Tensors inputs = RandomInputs(random, {shape});
+    const ProgramPtr pairs = Trace(
+        [](const Values& in) {
+          return Values{Slice(in[0], 1, 0, 4, 2) - Slice(in[0], 1, 1, 4, 2)};
+        },
+        inputs);
+    EXPECT_EQ(Fuse(*pairs).size(), 1);
+    Numbers expected;
+    for (int64_t i = 0; i < inputs[0].size(); ++i) {
+      const int64_t row = i / 19 % 9;
+      if (row % 2 == 1) expected.push_back(inputs[0].DoubleAt(i - 19) - inputs[0].DoubleAt(i));
+    }
+    EXPECT_TRUE(Close(RunProgram(pairs, inputs)[0], expected, 1e-7));
+  }
+}
+
 TEST(FusionTest, SumsOverManyRowsJoinTheirChain) {
   std::mt19937 random(1);
   const auto moments = [](const Values& in) {
@@ -77,6 +97,33 @@ TEST(MemoryPlanTest, ADeepStackNeedsTwoActivations) {
       },
       RandomInputs(random, {{16, 16}, {16, 16}}));
   EXPECT_EQ(PlanMemory(*stack, Fuse(*stack), {}).workspace_bytes, 2 * 16 * 16 * 4);
+}
+
+TEST(MemoryPlanTest, AnElementwiseResultReplacesAnOperandThatDies) {
+  std::mt19937 random(1);
+  const ProgramPtr centred = Trace(
+      [](const Values& in) {
+        const Value x = Softmax(in[0], 1);
+        return Values{Softmax(x - Mean(x, {0}), 1)};
+      },
+      RandomInputs(random, {{64, 16}}));
+  EXPECT_LT(PlanMemory(*centred, Fuse(*centred), {}).workspace_bytes, 2 * 64 * 16 * 4);
+}
+
+TEST(ConstantsTest, WorkThatNeedsNoInputIsDoneAheadUnlessItFails) {
+  const Tensors inputs = {I64({3}, {10, 20, 30})};
+  const auto folded = [&](double offset) {
+    const auto formula = [&](const Values& in) {
+      return Values{in[0] + 12 / (Iota(in[0].builder(), 3) + offset)};
+    };
+    return Must(FoldConstants(Trace(formula, inputs), [](const ProgramPtr& ahead) {
+      return Must(TestDevice().Compile(ahead, {}));
+    }));
+  };
+  EXPECT_EQ(CountOf(Op::kDiv, *folded(1)), 0);
+  EXPECT_TRUE(Close(RunProgram(folded(1), inputs)[0], {22, 26, 34}, 0));
+  EXPECT_THAT(TryRun(folded(-1), inputs),
+              FailsWith(absl::StatusCode::kInvalidArgument, "division by zero"));
 }
 
 // Values of shape [2, n, n] and of shapes that broadcast to it. The first two outputs can replace

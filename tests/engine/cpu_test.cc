@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "tests/engine/simd_targets.h"
 #include "tests/engine/support.h"
@@ -214,8 +215,8 @@ TEST_P(CpuTest, TransposesOfEveryElementSize) {
 }
 
 TEST_P(CpuTest, BroadcastsAlongAnyAxes) {
-  const Dims shape = {2, 3, 150, 17};
-  for (int mask = 0; mask < 16; ++mask) {
+  for (int mask = 0; mask < 32; ++mask) {
+    const Dims shape = mask < 16 ? Dims{2, 3, 150, 17} : Dims{3, 150, 5, 2};
     Dims small = shape;
     for (int axis = 0; axis < 4; ++axis) small[axis] = (mask >> axis & 1) != 0 ? 1 : shape[axis];
     const Tensors inputs = {Random(DType::kFloat64, shape), Random(DType::kFloat64, small)};
@@ -259,7 +260,40 @@ TEST_P(CpuTest, JointKernelsGiveTheBitsOfSeparateOnes) {
   }
 }
 
+TEST_P(CpuTest, PairsGiveTheBitsOfSeparateKernels) {
+  const std::vector<std::function<Value(Value, Value, Value)>> pairs = {
+      [](Value a, Value b, Value c) { return c + a * b; },
+      [](Value a, Value b, Value c) { return ZeroMul(a, b) + c; },
+      [](Value a, Value b, Value) { return Apply(Op::kRelu, {a + b}); },
+      [](Value a, Value b, Value c) { return ZeroMul(Apply(Op::kLeakyReluSlope, {a, b}), c); },
+      [](Value a, Value, Value c) { return ZeroMul(c, Apply(Op::kTanhSlope, {a})); },
+      [](Value a, Value b, Value c) { return (a * b + c) - a * b; },  // No pair: it is read again.
+  };
+  const Numbers special = {0, 1, -HUGE_VAL, NAN};
+  for (const DType dtype : kFloats) {
+    Tensors inputs = {Random(dtype, {139}), Random(dtype, {139}), Random(dtype, {139})};
+    for (int i = 0; i < 64; ++i) {
+      for (int k = 0; k < 3; ++k) inputs[k].SetDoubleAt(i, special[i >> (2 * k) & 3]);
+    }
+    for (const auto& pair : pairs) {
+      const ProgramPtr program =
+          Trace([&](const Values& in) { return Values{pair(in[0], in[1], in[2])}; }, inputs);
+      EXPECT_TRUE(Close(RunProgram(program, inputs)[0], RunUnfused(*program, inputs)[0], 0))
+          << ToString(*program);
+    }
+  }
+}
+
 GW_ON_EVERY_SIMD_TARGET(CpuTest);
+
+TEST(CpuDeviceTest, AResultTooLargeForTheCacheIsWrittenWhole) {
+  constexpr int64_t kSide = 2053;  // Most rows then start within a vector.
+  Numbers numbers(kSide);
+  std::ranges::iota(numbers, 0);
+  const Tensor result = Compute([](const Values& in) { return Values{in[0] * kSide + in[1]}; },
+                                {F64({kSide, 1}, numbers), F64({kSide}, numbers)});
+  EXPECT_TRUE(std::ranges::equal(result.values<double>(), std::views::iota(0, int{kSide * kSide})));
+}
 
 TEST(CpuDeviceTest, AMeanOfFiftyMillionRowsStaysAccurate) {
   const auto mean = [](const Values& in) {

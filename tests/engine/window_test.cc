@@ -166,7 +166,7 @@ TEST_P(WindowKernelTest, ConvolutionsAreTheirDefinitions) {
 std::vector<WindowCase> WinogradCases() {
   const WindowAxis same{.size = 3, .pad_before = 1, .pad_after = 1};
   const WindowAxis valid{.size = 3};
-  const WindowAxis lopsided{.size = 3, .pad_before = 3, .pad_after = -1};
+  const WindowAxis lopsided{.size = 3, .pad_before = 2, .pad_after = 0};
   return {{1, {16, 16}, 16, 16, {.axes = {same, same}}},
           {3, {13, 10}, 32, 80, {.axes = {same, valid}}},
           {1, {19, 22}, 144, 16, {.axes = {lopsided, same}}},
@@ -192,6 +192,25 @@ TEST_P(WindowKernelTest, WinogradIsAsGoodAsFloat32Allows) {
   }
 }
 
+TEST_P(WindowKernelTest, WinogradSumsTheGradientOfTheWeights) {
+  std::mt19937 random(8);
+  std::vector<WindowCase> cases = WinogradCases();
+  cases[0].images = 19;  // Several parts.
+  for (const WindowCase& c : cases) {
+    SCOPED_TRACE(c.Describe());
+    const Tensor x = RandomTensor(random, {DType::kFloat32, c.X()});
+    const double bound =
+        3 / std::sqrt(static_cast<double>(x.size()) / static_cast<double>(c.X().back()));
+    const Tensor y = RandomTensor(random, {DType::kFloat32, c.Y()}, -bound, bound);
+    const auto sum = [&](const Tensors& operands, bool threaded = true) {
+      return c.Run(Op::kConvWeightAdjoint, c.W(), operands, threaded);
+    };
+    const Tensor exact = sum({F64(c.X(), ToNumbers(x)), F64(c.Y(), ToNumbers(y))});
+    EXPECT_TRUE(Close(sum({x, y}), ToNumbers(exact), 1e-5));
+    EXPECT_TRUE(Close(sum({x, y}), sum({x, y}, false), 0));
+  }
+}
+
 TEST(WindowTest, AnInfinityReachesOnlyTheWindowsOverIt) {
   const WindowCase c = WinogradCases()[0];
   Numbers x(Product(c.X()));
@@ -201,33 +220,55 @@ TEST(WindowTest, AnInfinityReachesOnlyTheWindowsOverIt) {
   const int64_t reached = c.Taps() * c.group_outputs;
   EXPECT_EQ(std::ranges::count(y, HUGE_VAL), reached);
   EXPECT_EQ(std::ranges::count(y, 0), std::ssize(y) - reached);
+  const Numbers w = ToNumbers(
+      c.Run(Op::kConvWeightAdjoint, c.W(), {F32(c.X(), x), F32(c.Y(), Numbers(y.size(), 1))}));
+  EXPECT_EQ(std::ranges::count(w, HUGE_VAL), reached);
 }
 
-TEST(WindowTest, AFlatBackgroundKeepsItsTiesAndZeros) {
-  std::mt19937 random(7);
+// The input gradient of a convolution with a ReLU or a max-pool after it, in the sizes that
+// Winograd's method takes, is the same in float32 as in float64.
+testing::AssertionResult DecidesAsFloat64Does(const Numbers& x, const Numbers& w, bool pools) {
   const WindowAxis same{.size = 3, .pad_before = 1, .pad_after = 1};
   const WindowAxis halving{.size = 2, .stride = 2};
-  const Dims shape = {1, 16, 16, 16};
-  const Numbers w = ToNumbers(RandomTensor(random, {DType::kFloat32, {16, 16, 3, 3}}));
-  for (const bool pools : {false, true}) {
-    Numbers x(Product(shape), pools ? 0.5 : 0);
-    x[5 * 16 + 5] = 0.7F;
-    const auto gradient_in = [&](DType dtype) {
-      const Tensors inputs = {MakeTensor(dtype, shape, x), MakeTensor(dtype, {16, 16, 3, 3}, w)};
-      const auto total = [&](const Values& in) {
-        Value y = Convolution(in[0], in[1], {.axes = {same, same}});
-        y = pools ? MaxPool(y, {.axes = {halving, halving}}) : Apply(Op::kRelu, {y});
-        return Values{Sum(y, AllAxes(y))};
-      };
-      const ProgramPtr forward = Trace(total, inputs);
-      const auto backward = [&](const Values& in) {
-        const Value one = Full(in[0].builder(), {dtype, {1, 1, 1, 1}}, 1);
-        return Vjp(in[0].builder(), *forward, in, {0}, {one});
-      };
-      return ToNumbers(Compute(backward, inputs));
+  const auto total = [&](const Values& in) {
+    Value y = Convolution(in[0], in[1], {.axes = {same, same}});
+    y = pools ? MaxPool(y, {.axes = {halving, halving}}) : Apply(Op::kRelu, {y});
+    return Values{Sum(y, AllAxes(y))};
+  };
+  const auto gradient_in = [&](DType dtype) {
+    const Tensors inputs = {MakeTensor(dtype, {1, 16, 16, 16}, x),
+                            MakeTensor(dtype, {16, 16, 3, 3}, w)};
+    const ProgramPtr forward = Trace(total, inputs);
+    const auto backward = [&](const Values& in) {
+      const Value one = Full(in[0].builder(), {dtype, {1, 1, 1, 1}}, 1);
+      return Vjp(in[0].builder(), *forward, in, {0}, {one});
     };
-    EXPECT_TRUE(Close(gradient_in(DType::kFloat32), gradient_in(DType::kFloat64), 1e-4));
+    return ToNumbers(Compute(backward, inputs));
+  };
+  return Close(gradient_in(DType::kFloat32), gradient_in(DType::kFloat64), 1e-4);
+}
+
+TEST(WindowTest, TiesAndZerosStayExactWhereTheyDecideADerivative) {
+  std::mt19937 random(7);
+  const Numbers w = ToNumbers(RandomTensor(random, {DType::kFloat32, {16, 16, 3, 3}}));
+  const Numbers x = ToNumbers(RandomTensor(random, {DType::kFloat32, {16, 16, 16}}));
+  EXPECT_TRUE(DecidesAsFloat64Does(x, w, false));
+
+  for (const bool pools : {false, true}) {
+    Numbers flat(x.size(), pools ? 0.5 : 0);
+    flat[5 * 16 + 5] = 0.7F;
+    EXPECT_TRUE(DecidesAsFloat64Does(flat, w, pools));
   }
+
+  Numbers sparse = x;
+  for (double& number : sparse) number = std::max(number, -0.5) + 0.5;
+  Numbers pruned(w.size());
+  for (size_t i = 4; i < w.size(); i += size_t{17} * 9) pruned[i] = w[i];
+  EXPECT_TRUE(DecidesAsFloat64Does(sparse, pruned, false));
+
+  Numbers signs = w;
+  for (double& number : signs) number = std::copysign(1, number);
+  EXPECT_TRUE(DecidesAsFloat64Does(DrawIntegers(random, {16, 16, 16}), signs, false));
 }
 
 TEST_P(WindowKernelTest, MaxPoolsTakeTheFirstMaximumOrNaN) {

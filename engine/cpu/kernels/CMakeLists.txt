@@ -8,6 +8,9 @@ if(GRADWIRE_SANITIZE)
   string(APPEND left_out |HWY_SSE4|HWY_AVX3)
 endif()
 target_compile_definitions(gradwire_kernels PUBLIC "HWY_DISABLED_TARGETS=(${left_out})")
+# These take longest to compile, and GCC vectorises their fallback for SSE2.
+set_source_files_properties(cast.cc discrete.cc PROPERTIES
+  COMPILE_OPTIONS "-UHWY_DISABLED_TARGETS;-DHWY_DISABLED_TARGETS=(${left_out}|HWY_SSE4)")
 # The fallback is then plain scalars. Emulated vectors take longer to compile than all other targets.
 target_compile_definitions(gradwire_kernels PUBLIC HWY_BROKEN_EMU128=1)
 # Kernels say where they fuse a multiply and an add, so results do not depend on the compiler.

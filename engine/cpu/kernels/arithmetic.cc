@@ -1,6 +1,7 @@
 // Kernels for the float ops of a few instructions.
 
 #include "engine/cpu/kernels/elementwise_families.h"
+#include "engine/cpu/kernels/joint.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/arithmetic.cc"
@@ -67,6 +68,25 @@ HWY_INLINE P GeneralReluSlope(P x, P leak, P sub, P maxv) {
   return ZeroWhere(uncapped > maxv, Where(uncapped == maxv, slope * 0.5, slope));
 }
 
+// The pairs that are common after products. They round as their two kernels would.
+// clang-format off
+template <AnyPack P> HWY_INLINE P MulThenAdd(P a, P b, P c) { return a * b + c; }
+template <AnyPack P> HWY_INLINE P ZeroMulThenAdd(P a, P b, P c) { return ZeroMul(a, b) + c; }
+template <AnyPack P> HWY_INLINE P AddThenRelu(P a, P b) { return Relu(a + b); }
+template <AnyPack P> HWY_INLINE P ReluPullback(P x, P leak, P t) { return ZeroMul(LeakyReluSlope(x, leak), t); }
+template <AnyPack P> HWY_INLINE P TanhPullback(P y, P t) { return ZeroMul(TanhSlope(y), t); }
+// clang-format on
+
+template <typename T>
+ElementwiseKernel KernelOf(Op first, Op second) {
+  if (first == Op::kMul && second == Op::kAdd) return GW_PACK_KERNEL(MulThenAdd, 4);
+  if (first == Op::kZeroMul && second == Op::kAdd) return GW_PACK_KERNEL(ZeroMulThenAdd, 4);
+  if (first == Op::kAdd && second == Op::kRelu) return GW_PACK_KERNEL(AddThenRelu, 4);
+  if (second != Op::kZeroMul) return nullptr;
+  if (first == Op::kLeakyReluSlope) return GW_PACK_KERNEL(ReluPullback, 4);
+  return first == Op::kTanhSlope ? GW_PACK_KERNEL(TanhPullback, 4) : nullptr;
+}
+
 template <typename T>
 ElementwiseKernel KernelOf(Op op) {
   // clang-format off
@@ -99,6 +119,11 @@ ElementwiseKernel KernelOf(Op op) {
   // clang-format on
 }
 
+ElementwiseKernel PairKernel(Op first, Op second, DType dtype) {
+  if (dtype == DType::kFloat32) return KernelOf<float>(first, second);
+  return dtype == DType::kFloat64 ? KernelOf<double>(first, second) : nullptr;
+}
+
 ElementwiseKernel ArithmeticKernel(Op op, DType dtype) {
   return dtype == DType::kFloat32 ? KernelOf<float>(op) : KernelOf<double>(op);
 }
@@ -111,6 +136,11 @@ HWY_AFTER_NAMESPACE();
 namespace gradwire::cpu {
 
 HWY_EXPORT(ArithmeticKernel);
+HWY_EXPORT(PairKernel);
+
+ElementwiseKernel FindPairKernel(Op first, Op second, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(PairKernel)(first, second, dtype);
+}
 
 ElementwiseKernel FindArithmeticKernel(Op op, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(ArithmeticKernel)(op, dtype);

@@ -10,7 +10,6 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <utility>
 
 #include "engine/cpu/kernels/elementwise.h"
@@ -96,15 +95,7 @@ struct ElementStep {
   static HWY_INLINE bool Apply(int64_t count, Out* out, const In*... in) {
     // `out` is an operand or apart from it, so no iteration reads what another writes.
 #pragma GCC ivdep  // NOLINT(clang-diagnostic-unknown-pragmas)
-    for (int64_t i = 0; i < count; ++i) {
-      const auto result = kFunction(in[i]...);
-      if constexpr (requires { result.has_value(); }) {
-        if (!result.has_value()) return false;
-        out[i] = *result;
-      } else {
-        out[i] = result;
-      }
-    }
+    for (int64_t i = 0; i < count; ++i) out[i] = kFunction(in[i]...);
     return true;
   }
 };
@@ -114,12 +105,7 @@ constexpr ElementwiseKernel ElementKernelOf(Out (* /*signature*/)(In...)) {
   return RunBlock<ElementStep<kFunction>, Out, In...>;
 }
 
-template <auto kFunction, typename Out, typename... In>
-constexpr ElementwiseKernel ElementKernelOf(std::optional<Out> (* /*signature*/)(In...)) {
-  return RunBlock<ElementStep<kFunction>, Out, In...>;
-}
-
-// The kernel of `Out kFunction(In...)`. One that can fail returns std::optional<Out>.
+// The kernel of `Out kFunction(In...)`.
 template <auto kFunction>
 inline constexpr ElementwiseKernel kElementKernel = ElementKernelOf<kFunction>(kFunction);
 

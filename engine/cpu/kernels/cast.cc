@@ -46,6 +46,11 @@ HWY_INLINE To Saturate(From x) {
   using Limits = std::numeric_limits<To>;
   constexpr auto kLowest = static_cast<From>(Limits::min());
   constexpr auto kEnd = 2 * static_cast<From>(To{1} << (Limits::digits - 1));  // max() + 1
+  if constexpr (sizeof(To) == 8 && HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3) {    // It has no vectors.
+    if (x >= kLowest && x < kEnd) [[likely]] {
+      return static_cast<To>(x);
+    }
+  }
   const auto inside = OnesIf<Bits<From>>(x >= kLowest) & OnesIf<Bits<From>>(x < kEnd);
   const auto truncated =
       static_cast<To>(std::bit_cast<From>(std::bit_cast<Bits<From>>(x) & inside));

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstdint>
-#include <optional>
 #include <type_traits>
 
 #include "engine/cpu/kernels/elementwise_families.h"
@@ -45,8 +44,7 @@ template <typename T> HWY_INLINE T Max(T a, T b) { return a < b ? b : a; }
 // clang-format on
 
 template <typename T>
-HWY_INLINE std::optional<T> Div(T a, T b) {
-  if (b == 0) return std::nullopt;
+HWY_INLINE T Div(T a, T b) {
   if constexpr (std::is_signed_v<T>) {
     if (b == -1) return Neg(a);  // The lowest value over -1 would trap.
   }
@@ -54,14 +52,28 @@ HWY_INLINE std::optional<T> Div(T a, T b) {
 }
 
 template <typename T>
-HWY_INLINE std::optional<T> Rem(T a, T b) {
+HWY_INLINE T Rem(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
     return std::fmod(a, b);
   } else {
-    const std::optional<T> quotient = Div(a, b);
-    return quotient ? std::optional(static_cast<T>(Sub<Bits<T>>(a, Mul<Bits<T>>(*quotient, b))))
-                    : std::nullopt;
+    return static_cast<T>(Sub<Bits<T>>(a, Mul<Bits<T>>(Div(a, b), b)));
   }
+}
+
+// Integers divide one at a time, and not by zero.
+template <typename T, T (*kFunction)(T, T)>
+bool Divide(const BlockOperand* operands, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto at = [&](int operand, int64_t column) -> T& {
+      const auto [data, row_stride, splat] = operands[operand];
+      return reinterpret_cast<T*>(data)[row * row_stride + (splat ? 0 : column)];
+    };
+    for (int64_t column = 0; column < columns; ++column) {
+      if (at(2, column) == 0) return false;
+      at(0, column) = kFunction(at(1, column), at(2, column));
+    }
+  }
+  return true;
 }
 
 template <typename T>
@@ -115,7 +127,8 @@ ElementwiseKernel IntegerKernel(Op op) {
     case Op::kAdd: return kElementKernel<Add<Bits<T>>>;
     case Op::kSub: return kElementKernel<Sub<Bits<T>>>;
     case Op::kMul: return kElementKernel<Mul<Bits<T>>>;
-    case Op::kDiv: return kElementKernel<Div<T>>;
+    case Op::kDiv: return Divide<T, Div<T>>;
+    case Op::kRem: return Divide<T, Rem<T>>;
     case Op::kMin: return kElementKernel<Min<T>>;
     case Op::kMax: return kElementKernel<Max<T>>;
     default: return nullptr;
@@ -131,12 +144,14 @@ ElementwiseKernel NumberKernel(Op op) {
     case Op::kEqual: return kElementKernel<Equal<T>>;
     case Op::kLess: return kElementKernel<Less<T>>;
     case Op::kLessEqual: return kElementKernel<LessEqual<T>>;
-    case Op::kRem: return kElementKernel<Rem<T>>;
     default: break;
   }
   // clang-format on
-  if constexpr (std::is_integral_v<T>) return IntegerKernel<T>(op);
-  return nullptr;
+  if constexpr (std::is_integral_v<T>) {
+    return IntegerKernel<T>(op);
+  } else {
+    return op == Op::kRem ? kElementKernel<Rem<T>> : nullptr;
+  }
 }
 
 ElementwiseKernel DiscreteKernel(Op op, DType dtype) {

@@ -16,4 +16,8 @@ enum class Joint : uint8_t {
 // For float32 or float64, on the SIMD target in use.
 ElementwiseKernel FindJointKernel(Joint joint, DType dtype);
 
+// second(first(a...), b...) as one kernel of a... and b..., or null. It exists only where the order
+// of the operands of `second` does not matter.
+ElementwiseKernel FindPairKernel(Op first, Op second, DType dtype);
+
 }  // namespace gradwire::cpu

@@ -278,12 +278,7 @@ HWY_INLINE P Cos(P x) {
   return ShiftedSin<1>(x);
 }
 
-// Exp<T>(vector) and Log<T>(vector), for kernels that work on plain vectors.
-template <std::floating_point T, std::same_as<Vector<T>> V>
-HWY_INLINE V Exp(V x) {
-  return Exp(Pack<T, 1>(x)).parts[0];
-}
-
+// Log<T>(vector), for kernels that work on plain vectors.
 template <std::floating_point T, std::same_as<Vector<T>> V>
 HWY_INLINE V Log(V x) {
   return Log(Pack<T, 1>(x)).parts[0];

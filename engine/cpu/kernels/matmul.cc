@@ -70,118 +70,131 @@ Panels Pack(Matrix b, int64_t depth, int64_t columns, int64_t width, std::byte* 
   return {panels, width, width * depth};
 }
 
+// Some strips of one height, each of which goes across all the panels.
 template <typename T>
-struct Strip {
-  const T* a;
-  int64_t a_row_stride;
-  int64_t a_column_stride;
-  const T* b;
-  int64_t b_row_stride;
-  int64_t b_panel_stride;
+struct Strips {
+  const Matrix& a;
+  const Panels& b;
+  const ProductExtent& extent;
   T* sums;
   int64_t sum_stride;
-  int64_t vectors;
-  int64_t depth;
-  bool accumulate;
   const std::byte* const* prefetch;  // The next, which tiles move on.
-  const std::byte* const* prefetch_end;
 };
 
-// kRows x kVectors sums, from vector `first` of the strip on. Each sum adds its terms in order, so
-// a result does not depend on the tile that it falls in.
+// What a tile reads for its next term, and how far that moves for each term. All in bytes.
+struct Cursor {
+  const std::byte* a;
+  const std::byte* b;
+  int64_t a_row_stride;
+  int64_t a_step;
+  int64_t b_panel_stride;
+  int64_t b_step;
+};
+
 template <typename T, int kRows, int kVectors>
-HWY_INLINE void MultiplyTile(Strip<T>& strip, int64_t first) {
+HWY_INLINE void AddTerm(Cursor& at, Vector<T> (&sums)[kRows][kVectors]) {
   const Tag<T> d;
-  const auto offset_in_b = [&](uint64_t vector) {
-    return vector / kPanelVectors * strip.b_panel_stride + vector % kPanelVectors * kLanes<T>;
-  };
+  // The inner loop goes over the shorter side, whose operands stay in registers.
+#pragma GCC unroll 32
+  for (int i = 0; i < kRows * kVectors; ++i) {
+    const int row = kVectors <= kRows ? i / kVectors : i % kRows;
+    const int vector = kVectors <= kRows ? i % kVectors : i / kRows;
+    const T* const a = reinterpret_cast<const T*>(at.a + row * at.a_row_stride);
+    const T* const b =
+        reinterpret_cast<const T*>(at.b + vector / kPanelVectors * at.b_panel_stride);
+    sums[row][vector] = hn::MulAdd(
+        hn::Set(d, *a), hn::LoadU(d, b + vector % kPanelVectors * kLanes<T>), sums[row][vector]);
+  }
+  at.a += at.a_step;
+  at.b += at.b_step;
+}
+
+// kRows x kVectors sums. Each adds its terms in order, so a result does not depend on the tile that
+// it falls in.
+template <typename T, int kRows, int kVectors, bool kPrefetches>
+HWY_INLINE void MultiplyTile(Strips<T>& strips, Cursor at, T* out) {
+  const Tag<T> d;
   Vector<T> sums[kRows][kVectors];
 #pragma GCC unroll 32
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
-
-  const T* a = strip.a;
-  const T* b = strip.b + offset_in_b(first);
-  const int64_t a_row_stride = strip.a_row_stride;
-  const auto add_term = [&]() HWY_ATTR __attribute__((always_inline)) {
-  // The inner loop goes over the shorter side, whose operands stay in registers.
-#pragma GCC unroll 32
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const int row = kVectors <= kRows ? i / kVectors : i % kRows;
-      const int vector = kVectors <= kRows ? i % kVectors : i / kRows;
-      sums[row][vector] = hn::MulAdd(hn::Set(d, a[row * a_row_stride]),
-                                     hn::LoadU(d, b + offset_in_b(vector)), sums[row][vector]);
-    }
-    a += strip.a_column_stride;
-    b += strip.b_row_stride;
-  };
-  int64_t left = strip.depth;
-  // Only the whole tile has arithmetic enough to hide loads from memory behind.
-  if constexpr (kRows == kStripRows && kVectors == kPanelVectors) {
-    constexpr int64_t kTermsPerPrefetch = 4;
-    const std::byte* const* next = strip.prefetch;
-    const int64_t count = std::min(strip.prefetch_end - next, left / kTermsPerPrefetch);
+  const ProductExtent& extent = strips.extent;
+  auto left = static_cast<uint64_t>(extent.depth);
+  if constexpr (kPrefetches) {
+    constexpr uint64_t kTermsPerPrefetch = 4;
+    const std::byte* const* next = strips.prefetch;
+    const uint64_t count = std::min<uint64_t>(extent.prefetch + extent.prefetch_count - next,
+                                              left / kTermsPerPrefetch);
     left -= count * kTermsPerPrefetch;
-    for (const auto* const end = strip.prefetch += count; next != end; ++next) {
+    for (const auto* const end = strips.prefetch += count; next != end; ++next) {
       __builtin_prefetch(*next, 0, 2);
       __builtin_prefetch(*next + kPrefetchBytes / 2, 0, 2);
       // Unrolled further, its sums would spill.
 #pragma GCC unroll 2
-      for (int64_t k = 0; k < kTermsPerPrefetch; ++k) add_term();
+      for (uint64_t k = 0; k < kTermsPerPrefetch; ++k) AddTerm<T>(at, sums);
     }
   }
 #pragma GCC unroll 2
-  for (; left > 0; --left) add_term();
-
-  T* const out = strip.sums + first * kLanes<T>;
-  const int64_t stride = strip.sum_stride;
-  const bool accumulate = strip.accumulate;
+  for (; left > 0; --left) AddTerm<T>(at, sums);
+  const auto store = [&](const auto& total) HWY_ATTR __attribute__((always_inline)) {
+    const int64_t stride = strips.sum_stride;
 #pragma GCC unroll 32
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    T* const to = out + i / kVectors * stride + i % kVectors * kLanes<T>;
-    const Vector<T> sum = sums[i / kVectors][i % kVectors];
-    hn::Store(accumulate ? hn::Add(sum, hn::Load(d, to)) : sum, d, to);
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      if (i > 0 && i % kVectors == 0) {
+        out += stride;
+        asm("" : "+r"(out));  // Or GCC works out every address ahead, and spills them.
+      }
+      T* const to = out + i % kVectors * kLanes<T>;
+      hn::StoreU(total(sums[i / kVectors][i % kVectors], to), d, to);
+    }
+  };
+  if (extent.accumulate) {
+    store([&](Vector<T> sum, const T* old) HWY_ATTR { return hn::Add(sum, hn::LoadU(d, old)); });
+  } else {
+    store([](Vector<T> sum, const T* /*old*/) HWY_ATTR { return sum; });
   }
 }
 
-template <typename T, int kRows, int kVectors>
-HWY_INLINE void MultiplyTiles(Strip<T>& strip, int64_t first) {
-  for (; first + kVectors <= strip.vectors; first += kVectors) {
-    MultiplyTile<T, kRows, kVectors>(strip, first);
+// The last `vectors` of a strip.
+template <typename T, int kRows, int kVectors, bool kPrefetches>
+HWY_INLINE void MultiplyTiles(Strips<T>& strips, Cursor at, T* out, int64_t vectors) {
+  for (; vectors >= kVectors; vectors -= kVectors, out += kVectors * kLanes<T>) {
+    MultiplyTile<T, kRows, kVectors, kPrefetches>(strips, at, out);
+    at.b += kVectors < kPanelVectors ? kVectors * kLanes<T> * int64_t{sizeof(T)}
+                                     : kVectors / kPanelVectors * at.b_panel_stride;
   }
-  if constexpr (kVectors > 1) MultiplyTiles<T, kRows, kVectors / 2>(strip, first);
+  if constexpr (kVectors > 1)
+    MultiplyTiles<T, kRows, kVectors / 2, false>(strips, at, out, vectors);
 }
 
 // A short strip takes several panels at once, to have enough sums in flight to hide their latency.
-template <typename T, int kRows>
-HWY_NOINLINE void MultiplyStrip(Strip<T>& strip) {
+template <typename T, int kRows, bool kPrefetches = false>
+HWY_NOINLINE void MultiplyStrip(Strips<T>& strips, int64_t row) {
   constexpr int kPanelsByRows[kStripRows] = {4, 2, 2, 1, 1, 1};
-  constexpr int kPanels = kPanelsByRows[kRows - 1];
-  MultiplyTiles<T, kRows, kPanels * kPanelVectors>(strip, 0);
+  constexpr int64_t kBytes = sizeof(T);
+  const Matrix& a = strips.a;
+  const Panels& b = strips.b;
+  MultiplyTiles<T, kRows, kPanelsByRows[kRows - 1] * kPanelVectors, kPrefetches>(
+      strips,
+      {a.data + row * a.row_stride * kBytes, b.data, a.row_stride * kBytes,
+       a.column_stride * kBytes, b.panel_stride * kBytes, b.row_stride * kBytes},
+      strips.sums + row * strips.sum_stride, (strips.extent.columns + kLanes<T> - 1) / kLanes<T>);
 }
 
 template <typename T>
 void Multiply(const Matrix& a, const Panels& b, const ProductExtent& extent, std::byte* sums,
               int64_t sum_stride) {
-  constexpr void (*kByRows[kStripRows])(Strip<T>&) = {MultiplyStrip<T, 1>, MultiplyStrip<T, 2>,
-                                                      MultiplyStrip<T, 3>, MultiplyStrip<T, 4>,
-                                                      MultiplyStrip<T, 5>, MultiplyStrip<T, 6>};
-  Strip<T> strip{nullptr,
-                 a.row_stride,
-                 a.column_stride,
-                 reinterpret_cast<const T*>(b.data),
-                 b.row_stride,
-                 b.panel_stride,
-                 nullptr,
-                 sum_stride,
-                 (extent.columns + kLanes<T> - 1) / kLanes<T>,
-                 extent.depth,
-                 extent.accumulate,
-                 extent.prefetch,
-                 extent.prefetch + extent.prefetch_count};
+  static constexpr void (*kByRows[kStripRows])(Strips<T>&, int64_t) = {
+      MultiplyStrip<T, 1>, MultiplyStrip<T, 2>, MultiplyStrip<T, 3>,
+      MultiplyStrip<T, 4>, MultiplyStrip<T, 5>, MultiplyStrip<T, 6>};
+  Strips<T> strips{a, b, extent, reinterpret_cast<T*>(sums), sum_stride, extent.prefetch};
   for (int64_t row = 0; row < extent.rows; row += kStripRows) {
-    strip.a = reinterpret_cast<const T*>(a.data) + row * a.row_stride;
-    strip.sums = reinterpret_cast<T*>(sums) + row * sum_stride;
-    kByRows[std::min<int64_t>(kStripRows, extent.rows - row) - 1](strip);
+    const int64_t rows = std::min<int64_t>(kStripRows, extent.rows - row);
+    // Only a whole strip has arithmetic enough to hide loads from memory behind.
+    if (rows == kStripRows && strips.prefetch != extent.prefetch + extent.prefetch_count) {
+      MultiplyStrip<T, kStripRows, true>(strips, row);
+    } else {
+      kByRows[rows - 1](strips, row);
+    }
   }
 }
 

@@ -49,7 +49,7 @@ struct MatMulKernels {
   // Writes dense panels of `depth` rows, one after another, to aligned memory. They are
   // `panel_columns` wide, but a lone one may be of any `width` in whole vectors that holds it.
   Panels (*pack)(Matrix b, int64_t depth, int64_t columns, int64_t width, std::byte* panels);
-  // The rows of `sums` are aligned and padded to whole vectors.
+  // The rows of `sums` are padded to whole vectors.
   void (*multiply)(const Matrix& a, const Panels& b, const ProductExtent& extent, std::byte* sums,
                    int64_t sum_stride);
   // The dot product of `vector` with each of the first `count` rows of `matrix`, which are dense.

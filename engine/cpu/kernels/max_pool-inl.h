@@ -15,8 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace gradwire::cpu::HWY_NAMESPACE {
 
 // One vector of channels, or the last `count` channels, of one window.
-template <typename T, Op kOp, bool kWhole>
-HWY_INLINE void PoolVector(const T* x, OffsetTable taps, Offsets at, int64_t count, const T* from,
+template <typename T, Op kOp, bool kWhole, typename Taps>
+HWY_INLINE void PoolVector(const T* x, const Taps& taps, Offsets at, int64_t count, const T* from,
                            T* to) {
   const Tag<T> d;
   const auto load = [&](const T* where)
@@ -25,14 +25,16 @@ HWY_INLINE void PoolVector(const T* x, OffsetTable taps, Offsets at, int64_t cou
     kWhole ? hn::StoreU(vector, d, where) : StoreFirst(vector, where, count);
   };
   Vector<T> largest = load(x + at.first + taps[0].first);
-  for (const Offsets& tap : taps.subspan(1)) {
-    const Vector<T> next = load(x + at.first + tap.first);
+#pragma GCC unroll 4
+  for (size_t i = 1; i < taps.size(); ++i) {
+    const Vector<T> next = load(x + at.first + taps[i].first);
     largest = hn::IfThenElse(hn::AndNot(hn::Gt(next, largest), hn::Eq(next, next)), largest, next);
   }
   if constexpr (kOp == Op::kMaxPool) return store(largest, to + at.second);
 
   Vector<T> value = kOp == Op::kMaxPoolSpread ? load(from + at.second) : hn::Zero(d);
   auto seeking = hn::FirstN(d, kLanes<T>);
+#pragma GCC unroll 4
   for (const Offsets& tap : taps) {
     const int64_t place = at.first + tap.first;
     const Vector<T> next = load(x + place);
@@ -54,6 +56,16 @@ void Pool(const PoolWindows& windows, const std::byte* operand, std::byte* resul
   const auto* const x = reinterpret_cast<const T*>(bytes);
   const auto* const from = reinterpret_cast<const T*>(operand);
   auto* const to = reinterpret_cast<T*>(result);
+  // With the commonest window's taps in registers, a vector takes half as long.
+  if (constexpr size_t kTaps = 4; taps.size() == kTaps && channels % kLanes<T> == 0) {
+    const std::array<Offsets, kTaps> four = {taps[0], taps[1], taps[2], taps[3]};
+    for (const Offsets at : pixels) {
+      for (int64_t i = 0; i < channels; i += kLanes<T>) {
+        PoolVector<T, kOp, true>(x, four, {at.first + i, at.second + i}, kLanes<T>, from, to);
+      }
+    }
+    return;
+  }
   for (Offsets at : pixels) {
     int64_t left = channels;
     for (; left >= kLanes<T>; left -= kLanes<T>, at.first += kLanes<T>, at.second += kLanes<T>) {

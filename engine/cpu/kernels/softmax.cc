@@ -32,22 +32,25 @@ HWY_INLINE void Map(const T* from, int64_t count, T* to, bool slack, const Funct
 // A batch of rows, or a piece of one long row.
 template <typename T>
 struct Batch {
+  using Many = Pack<T, 4>;
+
   HWY_ALIGN T largest[kBatchRows];
   HWY_ALIGN T sums[kBatchRows];  // Of the exponentials.
-  HWY_ALIGN T exponentials[kBatchElements + kLanes<T>];
+  HWY_ALIGN T exponentials[kBatchElements + Many::kSize];
 
   // Fills `exponentials` with exp(x - largest) and adds each row of them to its sum.
   HWY_INLINE void Exponentiate(const T* x, int64_t rows, int64_t length) {
     const Tag<T> d;
-    hn::StoreU(hn::Zero(d), d, exponentials + rows * length);
+    Store(Many(0), exponentials + rows * length);
     for (int64_t row = 0; row < rows; ++row) {
       const Vector<T> shift = hn::Set(d, largest[row]);
       const bool slack = (row + 1) * length + kLanes<T> <= rows * length;
       Map(x + row * length, length, exponentials + row * length, slack,
           [&](Vector<T> v) HWY_ATTR { return hn::Sub(v, shift); });
     }
-    Map(exponentials, rows * length, exponentials, true,
-        [](Vector<T> v) HWY_ATTR { return Exp<T>(v); });
+    for (int64_t i = 0; i < rows * length; i += Many::kSize) {
+      Store(Exp(Many::Load(exponentials + i)), exponentials + i);
+    }
     for (int64_t row = 0; row < rows; ++row) {
       sums[row] += SumOf<T>::Finish(ReduceRow<SumOf<T>>(exponentials + row * length, length));
     }

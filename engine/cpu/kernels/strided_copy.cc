@@ -1,6 +1,9 @@
 #include "engine/cpu/kernels/strided_copy.h"
 
+#include <algorithm>
 #include <cstring>
+
+#include "hwy/cache_control.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/cpu/kernels/strided_copy.cc"
@@ -34,6 +37,25 @@ void CopyAs(const StridedBlock& from, const StridedBlock& to, int64_t rows, int6
   }
 }
 
+template <typename T>
+bool StreamRows(const BlockOperand* operands, int64_t rows, int64_t columns) {
+  const Tag<T> d;
+  for (int64_t row = 0; row < rows; ++row) {
+    T* const to = reinterpret_cast<T*>(operands[0].data) + row * operands[0].row_stride;
+    const T* const from = reinterpret_cast<T*>(operands[1].data) + row * operands[1].row_stride;
+    const uintptr_t unaligned = -reinterpret_cast<uintptr_t>(to) / sizeof(T) % kLanes<T>;
+    int64_t i = std::min(static_cast<int64_t>(unaligned), columns);
+    std::copy_n(from, i, to);
+    for (; i + kLanes<T> <= columns; i += kLanes<T>) hn::Stream(hn::LoadU(d, from + i), d, to + i);
+    std::copy(from + i, from + columns, to + i);
+  }
+  return true;
+}
+
+ElementwiseKernel StreamKernel(DType dtype) {
+  return dtype == DType::kFloat32 ? StreamRows<float> : StreamRows<double>;
+}
+
 void CopyBlock(int64_t element_bytes, const StridedBlock& from, const StridedBlock& to,
                int64_t rows, int64_t columns) {
   if (element_bytes == 4) return CopyAs<uint32_t>(from, to, rows, columns);
@@ -50,6 +72,12 @@ HWY_AFTER_NAMESPACE();
 namespace gradwire::cpu {
 
 HWY_EXPORT(CopyBlock);
+HWY_EXPORT(StreamKernel);
+
+ElementwiseKernel FindStreamKernel(DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(StreamKernel)(dtype);
+}
+void FinishStreaming() { hwy::FlushStream(); }
 
 void StridedCopy(int64_t element_bytes, const StridedBlock& from, const StridedBlock& to,
                  int64_t rows, int64_t columns) {

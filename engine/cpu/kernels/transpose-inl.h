@@ -58,24 +58,37 @@ HWY_INLINE void TransposeTile(const T* from, int64_t from_stride, T* to, int64_t
 template <typename T>
 HWY_INLINE void TransposeBlock(const T* from, int64_t from_stride, int64_t rows, int64_t columns,
                                T* to, int64_t to_stride) {
+  // The inner loop is the long one: one side may be an image's three channels.
   const auto one_by_one = [&](int64_t first_row, int64_t end_row, int64_t first_column) {
+    if (end_row - first_row > columns - first_column) {
+      for (int64_t j = first_column; j < columns; ++j) {
+        for (int64_t i = first_row; i < end_row; ++i)
+          to[j * to_stride + i] = from[i * from_stride + j];
+      }
+      return;
+    }
     for (int64_t i = first_row; i < end_row; ++i) {
       for (int64_t j = first_column; j < columns; ++j)
         to[j * to_stride + i] = from[i * from_stride + j];
     }
   };
-  int64_t i = 0;
+  int64_t done = 0;
 #if HWY_TARGET != HWY_SCALAR
   constexpr int64_t kSide = 16 / sizeof(T);
-  for (; i + kLanes<T> <= rows; i += kLanes<T>) {
-    int64_t j = 0;
-    for (; j + kSide <= columns; j += kSide) {
-      TransposeTile(from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
+  constexpr int64_t kLine = 64 / sizeof(T);  // Written whole, as it may not stay in cache.
+  const int64_t whole_columns = columns / kSide * kSide;
+  done = rows / kLanes<T> * kLanes<T>;
+  for (int64_t first = 0; first < done && whole_columns > 0; first += kLine) {
+    const int64_t end = std::min(first + kLine, done);
+    for (int64_t j = 0; j < whole_columns; j += kSide) {
+      for (int64_t i = first; i < end; i += kLanes<T>) {
+        TransposeTile(from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
+      }
     }
-    one_by_one(i, i + kLanes<T>, j);
   }
+  one_by_one(0, done, whole_columns);
 #endif
-  one_by_one(i, rows, 0);
+  one_by_one(done, rows, 0);
 }
 
 }  // namespace gradwire::cpu::HWY_NAMESPACE

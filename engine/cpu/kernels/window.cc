@@ -15,6 +15,7 @@ namespace {
 template <typename T>
 constexpr WindowKernels kKernels{kLanes<T>,
                                  MaxTileRows(kMaxTileVectors),
+                                 kMaxTileVectors * kLanes<T>,
                                  Multiply<T>,
                                  MultiplyDepthwise<T>,
                                  MultiplyNarrow<T>,

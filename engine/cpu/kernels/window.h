@@ -50,7 +50,9 @@ inline constexpr int kMaxNarrowColumns = 3;
 
 struct WindowKernels {
   int64_t lanes;
-  int64_t strip_rows;  // That `multiply` takes at once, where there are many columns.
+  // The sums that `multiply` holds at once, where there are many columns.
+  int64_t strip_rows;
+  int64_t strip_columns;
 
   void (*multiply)(TableProduct& product);
   // The same, but each column has its own elements of `a`, as it has of `b`.

@@ -24,17 +24,16 @@ HWY_INLINE V Plus(V sum, float factor, V x) {
   return hn::MulAdd(hn::Set(Tag<float>(), factor), x, sum);
 }
 
-// The polynomial of the taps at each point, over the product of its distances to the others.
+// The polynomial of the taps at each point.
 HWY_INLINE void Weights(const V* g, V* to) {
-  const auto at_pair = [&](float point, float distances, V* pair) HWY_ATTR {
+  const auto at_pair = [&](float point, V* pair) HWY_ATTR {
     const V even = Plus(g[0], point * point, g[2]);
-    const V divisor = hn::Set(Tag<float>(), distances);
-    pair[0] = hn::Div(Plus(even, point, g[1]), divisor);
-    pair[1] = hn::Div(Plus(even, -point, g[1]), divisor);
+    pair[0] = Plus(even, point, g[1]);
+    pair[1] = Plus(even, -point, g[1]);
   };
-  to[0] = hn::Div(g[0], hn::Set(Tag<float>(), kA2 * kB2));
-  at_pair(kA, 2 * kA2 * (kA2 - kB2), to + 1);
-  at_pair(kB, 2 * kB2 * (kB2 - kA2), to + 3);
+  to[0] = g[0];
+  at_pair(kA, to + 1);
+  at_pair(kB, to + 3);
   to[5] = g[2];
 }
 
@@ -52,16 +51,42 @@ HWY_INLINE void Patch(const V* d, V* to) {
   to[5] = Plus(Plus(d[5], -(kA2 + kB2), d[3]), kA2 * kB2, d[1]);
 }
 
-// Output i weighs each point by its ith power.
+// One over the product of a point's distances to the others.
+constexpr float kShareOf0 = 1 / (kA2 * kB2);
+constexpr float kShareOfA = 1 / (2 * kA2 * (kA2 - kB2));
+constexpr float kShareOfB = 1 / (2 * kB2 * (kB2 - kA2));
+
+// Output i weighs each point by its share and its ith power.
 HWY_INLINE void Sums(const V* m, V* to) {
-  const V even_a = hn::Add(m[1], m[2]);
-  const V odd_a = hn::Sub(m[1], m[2]);
-  const V even_b = hn::Add(m[3], m[4]);
-  const V odd_b = hn::Sub(m[3], m[4]);
-  to[0] = hn::Add(hn::Add(m[0], even_a), even_b);
-  to[1] = Plus(Times(kA, odd_a), kB, odd_b);
+  const V even_a = Times(kShareOfA, hn::Add(m[1], m[2]));
+  const V odd_a = Times(kShareOfA * kA, hn::Sub(m[1], m[2]));
+  const V even_b = Times(kShareOfB, hn::Add(m[3], m[4]));
+  const V odd_b = Times(kShareOfB * kB, hn::Sub(m[3], m[4]));
+  to[0] = Plus(hn::Add(even_a, even_b), kShareOf0, m[0]);
+  to[1] = hn::Add(odd_a, odd_b);
   to[2] = Plus(Times(kA2, even_a), kB2, even_b);
-  to[3] = Plus(Plus(m[5], kA2 * kA, odd_a), kB2 * kB, odd_b);
+  to[3] = Plus(Plus(m[5], kA2, odd_a), kB2, odd_b);
+}
+
+HWY_INLINE void SumsAdjoint(const V* y, V* to) {
+  const auto at_pair = [&](float point, float share, V* pair) HWY_ATTR {
+    const V even = Times(share, Plus(y[0], point * point, y[2]));
+    const V odd = Plus(y[1], point * point, y[3]);
+    pair[0] = Plus(even, share * point, odd);
+    pair[1] = Plus(even, -share * point, odd);
+  };
+  to[0] = Times(kShareOf0, y[0]);
+  at_pair(kA, kShareOfA, to + 1);
+  at_pair(kB, kShareOfB, to + 3);
+  to[5] = y[3];
+}
+
+HWY_INLINE void WeightsAdjoint(const V* m, V* to) {
+  const V even_a = hn::Add(m[1], m[2]);
+  const V even_b = hn::Add(m[3], m[4]);
+  to[0] = hn::Add(hn::Add(m[0], even_a), even_b);
+  to[1] = Plus(Times(kA, hn::Sub(m[1], m[2])), kB, hn::Sub(m[3], m[4]));
+  to[2] = Plus(Plus(m[5], kA2, even_a), kB2, even_b);
 }
 
 // Applies a transform of kIn numbers to kOut down the columns of a square, and then along its rows.
@@ -121,8 +146,22 @@ void TransformSums(const float* points, int64_t count, float* pixels, int64_t li
       Grid<float>{pixels, line_stride, count});
 }
 
+void TransformSquare(const float* const* pixels, int64_t count, float* points,
+                     int64_t point_stride) {
+  BothWays<kWinogradOutputs, kWinogradPatch, SumsAdjoint>(
+      count, [=](int row, int column) { return pixels[row * kWinogradOutputs + column]; },
+      Grid<float>{points, kWinogradPatch * point_stride, point_stride});
+}
+
+void TransformToTaps(const float* points, int64_t point_stride, int64_t count, float* taps) {
+  BothWays<kWinogradPatch, kWinogradTaps, WeightsAdjoint>(
+      count, Grid<const float>{points, kWinogradPatch * point_stride, point_stride},
+      Grid<float>{taps, kWinogradTaps * count, count});
+}
+
 const WinogradKernels* WinogradKernelsOf() {
-  static constexpr WinogradKernels kKernels{TransformWeights, TransformPatch, TransformSums};
+  static constexpr WinogradKernels kKernels{TransformWeights, TransformPatch, TransformSums,
+                                            TransformSquare, TransformToTaps};
   return &kKernels;
 }
 

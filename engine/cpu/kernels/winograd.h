@@ -19,6 +19,11 @@ struct WinogradKernels {
                           int64_t point_stride);
   // Points, and pixels within a line, are `count` apart.
   void (*transform_sums)(const float* points, int64_t count, float* pixels, int64_t line_stride);
+
+  // The adjoints of transform_sums and transform_weights, for the gradient of the weights.
+  void (*transform_square)(const float* const* pixels, int64_t count, float* points,
+                           int64_t point_stride);
+  void (*transform_to_taps)(const float* points, int64_t point_stride, int64_t count, float* taps);
 };
 
 // On the SIMD target in use.
