@@ -10,6 +10,7 @@
 #   make fuzz       ten minutes each for models, requests and the CLI's readers
 #   make lint       formatters, clang-tidy and mypy
 #   make bench      time the engine beside its peers; BENCH_FLAGS=--help lists the options
+#   make bench-wide single operators, GradBench, memory and the other calls, beside their peers
 #   make peers      check results against PyTorch
 #   make image      build the Dockerfile with Buildah, and run the demo against it
 #   make packages   build the .deb and the wheel into build/packages, and test them
@@ -33,7 +34,7 @@ export GRADWIRE_SERVER = $(abspath $(BUILD)/bin/gradwire-server)
 export GRPCURL ?= $(if $(MICROMAMBA),$(abspath build/grpcurl/bin/grpcurl))
 export HELM ?= $(if $(MICROMAMBA),$(abspath build/helm/bin/helm))
 
-.PHONY: demo build test sanitize races soak fuzz lint bench peers image packages arm configure
+.PHONY: demo build test sanitize races soak fuzz lint bench bench-wide peers image packages arm configure
 .NOTPARALLEL:
 
 demo: configure $(VENV)/client.stamp
@@ -93,6 +94,10 @@ lint: $(OPENVINO).stamp $(VENV)/lint.stamp $(VENV)/client.stamp
 bench: $(OPENVINO).stamp $(PEERS)/client.stamp configure
 	cmake --build $(BUILD)
 	$(PEERS)/bin/python -m tests.bench --bin $(BUILD)/bin $(BENCH_FLAGS)
+
+bench-wide: $(PEERS)/client.stamp build
+	for part in operators gradbench footprint; do \
+	  $(PEERS)/bin/python -m tests.bench.$$part --bin $(BUILD)/bin $(BENCH_FLAGS) || exit; done
 
 peers: $(OPENVINO).stamp $(PEERS)/client.stamp configure
 	cmake --build $(BUILD)

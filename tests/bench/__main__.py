@@ -14,7 +14,7 @@ from .batching_section import measure_batching
 from .durable_section import measure_durable
 from .plugin_section import measure_plugin
 from .ranks_section import measure_ranks
-from .rows import TARGETS, draw_rows
+from .rows import NETWORKS, TARGETS, draw_rows
 from .sides import engine
 from .timing import Settings, Timing, measure, measure_alone
 from .wire_section import measure_wire
@@ -33,12 +33,15 @@ def parse_arguments() -> argparse.Namespace:
     add("--alone", action="store_true", help="the engine alone: no peers and no server")
     add("--profile", action="store_true", help="print where the engine's time goes in each row")
     add("--wide", type=int, nargs="?", const=24, metavar="ROWS", help="drawn rows (24) instead")
+    add("--networks", action="store_true", help="other networks instead, beside the ONNX peers")
     add("--seed", type=int, default=0, help="of the drawn rows")
     add("--seconds", type=float, default=2, help="to time each form of each side for (2)")
     add("--threads", type=int, choices=range(1, cpus + 1), default=cpus, metavar="N", help="(all)")
     arguments = parser.parse_args()
 
     rows = draw_rows(arguments.wide, arguments.seed) if arguments.wide else TARGETS
+    if arguments.networks:
+        rows, arguments.peers = NETWORKS, ["onnxruntime", "openvino"]
     pattern = arguments.rows
     arguments.rows = [row for row in rows if re.search(pattern, row.name, re.IGNORECASE)]
     if not arguments.rows:
@@ -71,8 +74,9 @@ def run_row(
             for timing in timings:
                 if how := disagreement(row, ours.results, timing.results):
                     disagreements.append(f"{row.name}: against {side} ({timing.form}), {how}")
+        limits = measure("limit", row, ours, settings, peer=False)
     client = scores.pop("client", None)
-    return report.Outcome(row, alone, scores, client)
+    return report.Outcome(row, alone, scores, client, limits[0].ratio if limits else None)
 
 
 def main() -> None:

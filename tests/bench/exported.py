@@ -18,9 +18,11 @@ class Exported:
     input_shape: tuple[int, ...]
     output_shape: tuple[int, ...]
     activation: str
+    products: float = 0  # The multiplications for one example, where they have been counted.
+    exporter: str = "dynamo"
 
     def _load(self) -> onnx.ModelProto:
-        return onnx.load(self.network.export("dynamo"))
+        return onnx.load(self.network.export(self.exporter))
 
     def _sizes(self, rows: int) -> dict[str, int]:
         shape = (rows, *self.input_shape)

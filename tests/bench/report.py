@@ -34,6 +34,7 @@ class Outcome:
     engine: Score
     peers: dict[str, Score]
     client: Score | None
+    share_of_limit: float | None
 
     @property
     def fastest_peer(self) -> str | None:
@@ -53,6 +54,10 @@ def _cell(score: Score | None) -> str:
     return gross + ("" if net == gross else f" ({net})") + ulps
 
 
+def _share(outcome: Outcome) -> str:
+    return "-" if outcome.share_of_limit is None else f"{outcome.share_of_limit:.0%}"
+
+
 def print_table(lines: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print()
@@ -62,12 +67,17 @@ def print_table(lines: list[list[str]]) -> None:
 
 
 def print_alone(outcomes: list[Outcome]) -> None:
-    print_table([["Work", "Gradwire"], *([o.row.name, _cell(o.engine)] for o in outcomes)])
+    print_table(
+        [
+            ["Work", "Gradwire", "Of the limit"],
+            *([o.row.name, _cell(o.engine), _share(o)] for o in outcomes),
+        ]
+    )
 
 
 def print_beside_peers(outcomes: list[Outcome], peers: list[str]) -> None:
     titles = [PEER_TITLES[peer] for peer in peers]
-    lines = [["Work", "Gradwire", *titles, "Fastest peer", "Ratio", "Target"]]
+    lines = [["Work", "Gradwire", *titles, "Fastest peer", "Ratio", "Target", "Of the limit"]]
     ratios = []
     for outcome in outcomes:
         row, ours, versus = outcome.row, outcome.engine, ["-"] * 3
@@ -82,7 +92,7 @@ def print_beside_peers(outcomes: list[Outcome], peers: list[str]) -> None:
                 f"{row.target:g}x {verdict}",
             ]
         cells = [_cell(outcome.peers.get(peer)) for peer in peers]
-        lines.append([row.name, _cell(ours), *cells, *versus])
+        lines.append([row.name, _cell(ours), *cells, *versus, _share(outcome)])
     print_table(lines)
 
     if ratios:

@@ -11,9 +11,16 @@ from .work import Evaluate, Gradient, Hessian, Row, Train
 SWISH = Activation("silu")
 SMALL_MLP = Mlp((32, 64, 64, 10), "relu")
 SURROGATE = Mlp((16, 64, 64, 64, 1), "tanh")
-RESNET18 = Exported(zoo.RESNET18, (3, 224, 224), (1000,), "relu")
+RESNET18 = Exported(zoo.RESNET18, (3, 224, 224), (1000,), "relu", products=1.814e9)
 SMALL_EVALUATE = Row("Evaluate MLP 32-64-64-10, batch 1", Evaluate(), SMALL_MLP, batch=1, target=2)
 RESNET_EVALUATE = Row("Evaluate ResNet-18, 1x3x224x224", Evaluate(), RESNET18, batch=1, target=1.5)
+
+
+def _minilm(tokens: int) -> Exported:
+    layers, width = 6, 384
+    products = layers * tokens * width * (12 * width + 2 * tokens)
+    return Exported(zoo.MINILM, (tokens,), (width,), "gelu", products)
+
 
 TARGETS = [
     Row("Adam step, MLP 32-64-64-10, batch 32", Train(steps=256), SMALL_MLP, batch=32, target=2),
@@ -44,7 +51,7 @@ TARGETS = [
     Row(
         "Adam step, MiniLM-L6, batch 8, 64 tokens",
         Train(steps=2),
-        Exported(zoo.MINILM, (64,), (384,), "gelu"),
+        _minilm(tokens=64),
         batch=8,
         target=1.6,
     ),
@@ -60,10 +67,28 @@ TARGETS = [
     Row(
         "Evaluate MiniLM-L6, 128 tokens",
         Evaluate(),
-        Exported(zoo.MINILM, (128,), (384,), "gelu"),
+        _minilm(tokens=128),
         batch=1,
         target=1.3,
     ),
+]
+
+
+def _evaluation(name: str, batch: int, shape: tuple[int, ...], output: tuple[int, ...]) -> Row:
+    (network,) = (network for network in zoo.NETWORKS if str(network) == name)
+    # The newer exporter unrolls a recurrent layer, for one length of sequence.
+    exporter = "torchscript" if name in {"lstm", "gru"} else "dynamo"
+    model = Exported(network, shape, output, "", exporter=exporter)
+    return Row(f"Evaluate {name}, {'x'.join(map(str, (batch, *shape)))}", Evaluate(), model, batch)
+
+
+# For the peers that read ONNX.
+NETWORKS = [
+    _evaluation("mobilenet_v3", 1, (3, 224, 224), (1000,)),
+    _evaluation("unet", 1, (3, 128, 128), (3, 128, 128)),
+    _evaluation("lstm", 16, (100, 20), (100, 5)),
+    _evaluation("gru", 1, (100, 20), (100, 5)),
+    _evaluation("distilgpt2", 1, (64,), (64, 50257)),
 ]
 
 # What a call costs a peer when there is next to nothing to compute.
