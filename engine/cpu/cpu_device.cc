@@ -6,6 +6,7 @@
 #include "engine/compile/constants.h"
 #include "engine/compile/prepare.h"
 #include "engine/compile/profile.h"
+#include "engine/compile/schedule.h"
 #include "engine/cpu/kernels/simd_target.h"
 #include "engine/cpu/scalar_loop.h"
 #include "engine/cpu/step.h"
@@ -30,7 +31,7 @@ class CpuPlan : public Plan {
     // What a step takes in memory for each of its instructions, and in time before any work.
     constexpr int64_t kBytesPerInstruction = 400;
     constexpr double kStepNanoseconds = 50;
-    const std::vector<Group> groups = Fuse(program);
+    const std::vector<Group> groups = WriteOutputsEarly(program, Fuse(program));
     MemoryPlan memory = PlanMemory(program, groups, donations);
     for (const Group& group : groups) {
       steps_.push_back(MakeStep({program, group, memory, pool}));

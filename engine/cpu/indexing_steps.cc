@@ -15,6 +15,7 @@ class IndexingStep : public Step {
  public:
   IndexingStep(const StepSource& source, const TensorType& table, const TensorType& selection)
       : Step(source, CopyNanoseconds(2 * selection.bytes() + source.anchor().type.bytes())),
+        threads_(source.pool.ThreadsFor(nanoseconds())),
         dtype_(table.dtype),
         split_(table.shape, source.anchor().attributes[0]),
         row_bytes_(split_.inner * SizeOf(table.dtype)),
@@ -93,7 +94,11 @@ class IndexingStep : public Step {
   void ScatterRows(std::byte* selection, DimSpan indices, std::byte* table,
                    const AddRow& add_row) const {
     const int64_t length = split_.length;
-    ParallelFor(split_.outer * length, [&](int64_t begin, int64_t end) {
+    const int64_t rows = split_.outer * length;
+    // No more shares than threads, as each goes through all the indices of its planes.
+    ParallelFor(threads_, [&](int64_t first_share, int64_t end_share) {
+      const int64_t begin = rows * first_share / threads_;
+      const int64_t end = rows * end_share / threads_;
       std::memset(table + begin * row_bytes_, 0, (end - begin) * row_bytes_);
       for (int64_t outer = begin / length; outer * length < end; ++outer) {
         const int64_t* list = ListOf(indices, outer);
@@ -106,6 +111,7 @@ class IndexingStep : public Step {
     });
   }
 
+  int threads_;
   DType dtype_;
   AxisSplit split_;
   int64_t row_bytes_;

@@ -20,9 +20,7 @@ PanelSource::PanelSource(const StepSource& source, const MatMulProblem& problem,
   reads_in_place_ = is_compact || (is_readable && p_.rows <= kernels_.strip_rows);
   // A copy that is mostly padding is not worth keeping.
   const int64_t packed_bytes = p_.depth * RoundUp(p_.columns, width_) * p_.element;
-  constexpr int64_t kMaxRows = 256;  // Past this, packing it again takes a few percent of the time.
-  keeps_packed_ =
-      p_.shares_b && !is_compact && p_.rows <= kMaxRows && packed_bytes <= 2 * bytes + kLevel1Bytes;
+  keeps_packed_ = p_.shares_b && !is_compact && packed_bytes <= 2 * bytes + kLevel1Bytes;
 }
 
 int64_t PanelSource::ScratchBytes(int64_t block_columns) const {

@@ -1,13 +1,31 @@
 #include "engine/train/working_copy.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
 #include "engine/program/ops.h"
+#include "engine/tensor/block_pool.h"
 #include "engine/train/optimizer.h"
 
 namespace gradwire {
+namespace {
+
+// The pages of a large one take no memory, as they are never written.
+absl::StatusOr<Tensor> ReadOnlyZeros(const TensorType& type) {
+  const auto bytes = static_cast<size_t>(type.bytes());
+  if (type.bytes() < BlockPool::kMinBytes) return Tensor::Zeros(type);
+  void* const pages = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) {
+    return absl::ResourceExhaustedError(absl::StrCat("out of memory for ", bytes, " bytes"));
+  }
+  return Tensor::Borrow(type, {static_cast<const char*>(pages), bytes},
+                        std::shared_ptr<void>(pages, [bytes](void* all) { munmap(all, bytes); }));
+}
+
+}  // namespace
 
 WorkingCopy::WorkingCopy(Runtime& runtime, Trained from, StepSpec spec)
     : runtime_(&runtime),
@@ -38,7 +56,7 @@ absl::Status WorkingCopy::Adopt(size_t trained) {
   const TensorType type = TrainingType(weight.type());
   const std::vector<std::string> names = MomentNames(spec_.optimizer);
   if (!std::ranges::equal(state.moments, names, {}, &NamedTensor::name)) {
-    GW_ASSIGN_OR_RETURN(const Tensor zeros, Tensor::Zeros(type));
+    GW_ASSIGN_OR_RETURN(const Tensor zeros, ReadOnlyZeros(type));
     state = {.precise = state.precise};
     for (const std::string& name : names) state.moments.push_back({name, zeros});
   }

@@ -1,6 +1,7 @@
 #include "engine/compile/constants.h"
 #include "engine/compile/fusion.h"
 #include "engine/compile/memory_plan.h"
+#include "engine/compile/schedule.h"
 #include "tests/engine/support.h"
 
 namespace gradwire {
@@ -108,6 +109,23 @@ TEST(MemoryPlanTest, AnElementwiseResultReplacesAnOperandThatDies) {
       },
       RandomInputs(random, {{64, 16}}));
   EXPECT_LT(PlanMemory(*centred, Fuse(*centred), {}).workspace_bytes, 2 * 64 * 16 * 4);
+}
+
+TEST(ScheduleTest, AnUpdateFollowsTheLastReaderOfItsWeight) {
+  std::mt19937 random(1);
+  const ProgramPtr step = Trace(
+      [](const Values& in) {
+        const Value gradient = Softmax(in[0], 1);
+        const Value rest = Softmax(MatMul(LogSoftmax(in[0], 1), in[1]), 1);
+        return Values{Sum(rest, {0}), in[1] - gradient};
+      },
+      RandomInputs(random, {{8, 8}, {8, 8}}));
+  std::vector<Op> order;
+  for (const Group& group : WriteOutputsEarly(*step, Fuse(*step))) {
+    order.push_back((*step)[group.Members()[0]].op);
+  }
+  EXPECT_THAT(order, testing::ElementsAre(Op::kSoftmax, Op::kLogSoftmax, Op::kMatMul, Op::kSub,
+                                          Op::kSoftmax, Op::kReduceSum));
 }
 
 TEST(ConstantsTest, WorkThatNeedsNoInputIsDoneAheadUnlessItFails) {
