@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/compile/overrides.h"
 #include "engine/program/frontier.h"
 #include "engine/tensor/status.h"
 
@@ -57,7 +58,8 @@ absl::StatusOr<ProgramPtr> FoldConstants(
   for (const Tensor& constant : constants) arguments.push_back(result.Constant(constant));
   inputs.append_range(folded);
   GW_ASSIGN_OR_RETURN(const ProgramPtr rest, builder.Extract(inputs, outputs));
-  return result.Build(result.Inline(*rest, arguments));
+  GW_ASSIGN_OR_RETURN(program, result.Build(result.Inline(*rest, arguments)));
+  return DropOverrides(std::move(program));
 }
 
 }  // namespace gradwire

@@ -6,8 +6,8 @@
 
 namespace gradwire {
 
-// Replaces small values that depend on constants alone with what `compile` computes for them. Work
-// that is long, or fails, is left for the run.
+// Replaces the small values that depend on constants alone with what `compile` computes for them.
+// If that work is long in all, or any of it fails, all is left for the run.
 absl::StatusOr<ProgramPtr> FoldConstants(
     ProgramPtr program, absl::FunctionRef<std::unique_ptr<const Plan>(const ProgramPtr&)> compile);
 

@@ -8,15 +8,32 @@ namespace gradwire {
 
 namespace {
 
-// What an instruction needs of its operands, given what is needed of it.
-Exactness OfOperands(const Program& program, const Instruction& instruction, Exactness own) {
+std::vector<bool> FindConvolved(const Program& program) {
+  std::vector<bool> convolved;
+  for (const Instruction& instruction : program.instructions) {
+    convolved.push_back(
+        FamilyOf(instruction.op) == Family::kWindow ||
+        std::ranges::any_of(instruction.operands, [&](ValueId id) { return convolved[id]; }));
+  }
+  return convolved;
+}
+
+// Whether it can make zeros of ties, as subtracting an image's mean does of a flat one. A gate's
+// product and a skip connection's sum do not.
+bool SetsPixelsAgainstEachOther(const Program& program, const Instruction& instruction,
+                                const std::vector<bool>& convolved) {
   const Op op = instruction.op;
-  if (IsComparison(op) || op == Op::kSign || op == Op::kGeneralReluSlope) return Exactness::kTies;
-  if (op == Op::kLeakyReluSlope) return std::max(own, Exactness::kZeros);
+  if (op == Op::kNormalize || op == Op::kSoftmax || op == Op::kLogSoftmax) return true;
+  if (!IsElementwise(op) || op == Op::kMul || instruction.operands.size() < 2) return false;
   const auto size = [&](int i) { return program[instruction.operands[i]].type.size(); };
-  // The zeros of a difference are ties.
-  const bool compares = op == Op::kSub && size(0) == size(1);
-  return compares && own == Exactness::kZeros ? Exactness::kTies : own;
+  if (size(0) == size(1) && (op == Op::kAdd || op == Op::kSub)) return op == Op::kSub;
+  return std::ranges::count_if(instruction.operands, [&](ValueId id) { return convolved[id]; }) > 1;
+}
+
+// What an instruction needs of its operands by itself.
+Exactness NeededBy(Op op) {
+  if (IsComparison(op) || op == Op::kSign || op == Op::kGeneralReluSlope) return Exactness::kTies;
+  return op == Op::kLeakyReluSlope ? Exactness::kZeros : Exactness::kNothing;
 }
 
 }  // namespace
@@ -24,6 +41,7 @@ Exactness OfOperands(const Program& program, const Instruction& instruction, Exa
 std::vector<Exactness> FindExactness(const Program& program) {
   std::vector<bool> is_output(program.size());
   for (const ValueId output : program.outputs) is_output[StorageOf(program, output)] = true;
+  const std::vector<bool> convolved = FindConvolved(program);
   std::vector<Exactness> needed(program.size(), Exactness::kNothing);
   for (ValueId id = program.size() - 1; id >= 0; --id) {
     const auto& operands = program[id].operands;
@@ -33,7 +51,11 @@ std::vector<Exactness> FindExactness(const Program& program) {
         (op == Op::kMaxPool && is_output[StorageOf(program, operands[0])])) {
       needed[operands[0]] = Exactness::kTies;
     }
-    const Exactness passed = OfOperands(program, program[id], needed[id]);
+    Exactness passed = std::max(needed[id], NeededBy(op));
+    if (passed == Exactness::kZeros &&
+        SetsPixelsAgainstEachOther(program, program[id], convolved)) {
+      passed = Exactness::kTies;
+    }
     for (const ValueId operand : operands) needed[operand] = std::max(needed[operand], passed);
   }
   return needed;

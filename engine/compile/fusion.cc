@@ -16,7 +16,8 @@ namespace {
 constexpr size_t kMaxChain = 64;  // Bounds a chain's scratch memory and the cost of a merge.
 constexpr int kNone = -1;
 
-// Whether a chain can read it in place, in runs that are long enough for vectors.
+// Whether a chain can read it in place, in runs that are long enough for vectors. Such a slice is
+// smaller than its operand, so the two never share a chain.
 bool IsDenseSlice(const Instruction& instruction) {
   constexpr int64_t kMinRun = 16;
   if (instruction.op != Op::kSlice || instruction.type.shape.back() < kMinRun) return false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/program/builder.h"
+#include "engine/tensor/status.h"
 
 namespace gradwire {
 
@@ -17,7 +18,8 @@ absl::StatusOr<ProgramPtr> DropOverrides(ProgramPtr program) {
                      : instruction.op == Op::kOverride ? operands[0]
                                                        : builder.Replay(instruction, operands));
   }
-  return builder.Build(Pick(values, program->outputs));
+  GW_ASSIGN_OR_RETURN(program, builder.Build(Pick(values, program->outputs)));
+  return DropOverrides(std::move(program));
 }
 
 }  // namespace gradwire

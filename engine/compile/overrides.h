@@ -6,7 +6,8 @@
 
 namespace gradwire {
 
-// The same program with each Override replaced by its value.
+// The same program with each Override replaced by its value. The simplifier can add one, for a
+// squared root, so this must also come after the last pass that builds a program.
 absl::StatusOr<ProgramPtr> DropOverrides(ProgramPtr program);
 
 }  // namespace gradwire

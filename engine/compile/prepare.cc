@@ -12,7 +12,8 @@ absl::StatusOr<ProgramPtr> PrepareForFusion(ProgramPtr program) {
   GW_ASSIGN_OR_RETURN(program, DropOverrides(std::move(program)));
   GW_ASSIGN_OR_RETURN(program, WidenFloat16(std::move(program)));
   GW_ASSIGN_OR_RETURN(program, SinkImageTransposes(std::move(program)));
-  return FuseLayers(std::move(program));
+  GW_ASSIGN_OR_RETURN(program, FuseLayers(std::move(program)));
+  return DropOverrides(std::move(program));
 }
 
 }  // namespace gradwire

@@ -147,7 +147,7 @@ class MatMulStep : public Step {
       for (const ValueId id : source.program[link].operands) {
         if (source.program[id].type != type || std::ranges::contains(seen, id)) continue;
         seen.push_back(id);
-        streams_.push_back(source.memory.locations[id]);
+        prefetched_.push_back(source.memory.locations[id]);
       }
     }
   }
@@ -187,7 +187,7 @@ class MatMulStep : public Step {
         const Chain::Region band{0, tile.plane * p_.rows + tile.first_row + row,
                                  std::min(band_rows_, end - row), tile.first_column, tile.columns};
         PrefetchList ahead;
-        if (last) AddStreams(frame, band, ahead);
+        if (last) AddOperands(frame, band, ahead);
         if (next_block.rows > 0) {
           ahead.Add(next_block, next_block.rows * row / tile.rows,
                     next_block.rows * (row + band.rows) / tile.rows);
@@ -206,9 +206,9 @@ class MatMulStep : public Step {
     }
   }
 
-  void AddStreams(const Frame& frame, const Chain::Region& band, PrefetchList& ahead) const {
-    for (const Location stream : streams_) {
-      ahead.Add({frame.At(stream) + band.first_column * p_.element, 0, band.columns * p_.element,
+  void AddOperands(const Frame& frame, const Chain::Region& band, PrefetchList& ahead) const {
+    for (const Location operand : prefetched_) {
+      ahead.Add({frame.At(operand) + band.first_column * p_.element, 0, band.columns * p_.element,
                  p_.columns * p_.element},
                 band.first_row, band.first_row + band.rows);
     }
@@ -228,9 +228,9 @@ class MatMulStep : public Step {
   int64_t slab_;
   Location a_;
   PanelSource b_;
-  std::optional<Location> home_;   // Of the sums, if not in scratch.
-  std::vector<Location> streams_;  // The epilogue's large operands of the result's type.
-  int64_t down_ = 1;               // Tiles.
+  std::optional<Location> home_;      // Of the sums, if not in scratch.
+  std::vector<Location> prefetched_;  // The epilogue's large operands of the result's type.
+  int64_t down_ = 1;                  // Tiles.
   int64_t across_ = 1;
   int64_t tile_rows_ = 0;  // At most.
   int64_t tile_columns_ = 0;

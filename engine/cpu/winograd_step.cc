@@ -80,16 +80,16 @@ class WinogradStep : public Step {
   }
 
   absl::StatusOr<bool> WeightsSuit(const Frame& frame) const {
+    static constexpr char kMaker = 0;  // Names the answer, which stays with sealed weights.
     if (!keeps_zeros_) return true;
     const absl::Span<const float> weights(
         reinterpret_cast<const float*>(frame.At(plain_weights_)),
         kWinogradTaps * kWinogradTaps * p_.from.channels * p_.to.channels);
     Buffer::Ptr temporary;
-    GW_ASSIGN_OR_RETURN(
-        const std::byte* answer,
-        Rearranged(frame.blocks[plain_weights_.block].buffer,
-                   {&kLineFloats, weights.data(), std::ssize(weights), 0}, 1, temporary,
-                   [&](std::byte* to) { *to = std::byte{CanSumToZero(weights)}; }));
+    GW_ASSIGN_OR_RETURN(const std::byte* answer,
+                        Rearranged(frame.blocks[plain_weights_.block].buffer,
+                                   {&kMaker, weights.data(), std::ssize(weights), 0}, 1, temporary,
+                                   [&](std::byte* to) { *to = std::byte{CanSumToZero(weights)}; }));
     return *answer == std::byte{0};
   }
 

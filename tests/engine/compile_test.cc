@@ -144,6 +144,15 @@ TEST(ConstantsTest, WorkThatNeedsNoInputIsDoneAheadUnlessItFails) {
               FailsWith(absl::StatusCode::kInvalidArgument, "division by zero"));
 }
 
+TEST(ConstantsTest, ARootIsSquaredOnceItsExponentIsKnown) {
+  const auto formula = [](const Values& in) {
+    const Value root = Sqrt(in[0]);
+    const Value held = StopGradient(root);
+    return Values{Pow(root, Abs(ScalarLike(root, -2))) + held * held};
+  };
+  EXPECT_TRUE(Close(Compute(formula, {F32({9}, Numbers(9, 3))}), Numbers(9, 6), 1e-6));
+}
+
 // Values of shape [2, n, n] and of shapes that broadcast to it. The first two outputs can replace
 // the first two inputs.
 Values RandomFormula(std::mt19937& random, Values values) {

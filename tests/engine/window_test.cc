@@ -9,6 +9,7 @@
 #include "engine/compile/fusion.h"
 #include "engine/compile/layout.h"
 #include "engine/compile/prepare.h"
+#include "engine/program/layer.h"
 #include "tests/engine/simd_targets.h"
 #include "tests/engine/support.h"
 
@@ -211,6 +212,26 @@ TEST_P(WindowKernelTest, WinogradSumsTheGradientOfTheWeights) {
   }
 }
 
+TEST_P(WindowKernelTest, WeightsThatSparseImagesDoNotReachHaveNoGradient) {
+  std::mt19937 random(9);
+  const WindowCase c = WinogradCases()[0];
+  const auto sparse = [&](const Dims& shape) {
+    Numbers numbers = ToNumbers(RandomTensor(random, {DType::kFloat32, shape}));
+    for (double& number : numbers) number *= random() % 24 == 0 ? 1 : 0;
+    return numbers;
+  };
+  const auto zeros = [&](DType dtype, const Numbers& x, const Numbers& y) {
+    const Tensors operands = {MakeTensor(dtype, c.X(), x), MakeTensor(dtype, c.Y(), y)};
+    return std::ranges::count(ToNumbers(c.Run(Op::kConvWeightAdjoint, c.W(), operands)), 0);
+  };
+  for (int draw = 0; draw < 20; ++draw) {
+    const Numbers x = sparse(c.X());
+    const Numbers y = sparse(c.Y());
+    EXPECT_GT(zeros(DType::kFloat64, x, y), 1000);
+    EXPECT_EQ(zeros(DType::kFloat32, x, y), zeros(DType::kFloat64, x, y));
+  }
+}
+
 TEST(WindowTest, AnInfinityReachesOnlyTheWindowsOverIt) {
   const WindowCase c = WinogradCases()[0];
   Numbers x(Product(c.X()));
@@ -225,14 +246,17 @@ TEST(WindowTest, AnInfinityReachesOnlyTheWindowsOverIt) {
   EXPECT_EQ(std::ranges::count(w, HUGE_VAL), reached);
 }
 
-// The input gradient of a convolution with a ReLU or a max-pool after it, in the sizes that
-// Winograd's method takes, is the same in float32 as in float64.
-testing::AssertionResult DecidesAsFloat64Does(const Numbers& x, const Numbers& w, bool pools) {
-  const WindowAxis same{.size = 3, .pad_before = 1, .pad_after = 1};
-  const WindowAxis halving{.size = 2, .stride = 2};
+using Finisher = std::function<Value(Value)>;
+
+Value Rectified(Value y) { return Apply(Op::kRelu, {y}); }
+
+// The input gradient of a convolution and what follows it, in the sizes that Winograd's method
+// takes, is the same in float32 as in float64.
+testing::AssertionResult DecidesAsFloat64Does(const Numbers& x, const Numbers& w,
+                                              const Finisher& finish = Rectified, int64_t pad = 1) {
+  const WindowAxis axis{.size = 3, .pad_before = pad, .pad_after = pad};
   const auto total = [&](const Values& in) {
-    Value y = Convolution(in[0], in[1], {.axes = {same, same}});
-    y = pools ? MaxPool(y, {.axes = {halving, halving}}) : Apply(Op::kRelu, {y});
+    const Value y = finish(Convolution(in[0], in[1], {.axes = {axis, axis}}));
     return Values{Sum(y, AllAxes(y))};
   };
   const auto gradient_in = [&](DType dtype) {
@@ -252,23 +276,31 @@ TEST(WindowTest, TiesAndZerosStayExactWhereTheyDecideADerivative) {
   std::mt19937 random(7);
   const Numbers w = ToNumbers(RandomTensor(random, {DType::kFloat32, {16, 16, 3, 3}}));
   const Numbers x = ToNumbers(RandomTensor(random, {DType::kFloat32, {16, 16, 16}}));
-  EXPECT_TRUE(DecidesAsFloat64Does(x, w, false));
+  EXPECT_TRUE(DecidesAsFloat64Does(x, w));
+  EXPECT_TRUE(DecidesAsFloat64Does(x, w, Rectified, 3));
 
-  for (const bool pools : {false, true}) {
-    Numbers flat(x.size(), pools ? 0.5 : 0);
-    flat[5 * 16 + 5] = 0.7F;
-    EXPECT_TRUE(DecidesAsFloat64Does(flat, w, pools));
+  Numbers blank(x.size());
+  blank[5 * 16 + 5] = 0.7F;
+  EXPECT_TRUE(DecidesAsFloat64Does(blank, w));
+
+  const Numbers flat(x.size(), 0.5);
+  const WindowAxis halving{.size = 2, .stride = 2};
+  for (const Finisher& finish : std::vector<Finisher>{
+           [&](Value y) { return MaxPool(y, {.axes = {halving, halving}}); },
+           [](Value y) { return Rectified(Normalize(y, 2, {.epsilon = 1e-5})); },
+           [](Value y) { return Rectified(y - Reduce(Op::kReduceMin, y, {2, 3})); }}) {
+    EXPECT_TRUE(DecidesAsFloat64Does(flat, w, finish, 0));
   }
 
   Numbers sparse = x;
   for (double& number : sparse) number = std::max(number, -0.5) + 0.5;
   Numbers pruned(w.size());
   for (size_t i = 4; i < w.size(); i += size_t{17} * 9) pruned[i] = w[i];
-  EXPECT_TRUE(DecidesAsFloat64Does(sparse, pruned, false));
+  EXPECT_TRUE(DecidesAsFloat64Does(sparse, pruned));
 
   Numbers signs = w;
   for (double& number : signs) number = std::copysign(1, number);
-  EXPECT_TRUE(DecidesAsFloat64Does(DrawIntegers(random, {16, 16, 16}), signs, false));
+  EXPECT_TRUE(DecidesAsFloat64Does(DrawIntegers(random, {16, 16, 16}), signs));
 }
 
 TEST_P(WindowKernelTest, MaxPoolsTakeTheFirstMaximumOrNaN) {

@@ -89,6 +89,15 @@ HWY_INLINE void WeightsAdjoint(const V* m, V* to) {
   to[2] = Plus(Plus(m[5], kA2, even_a), kB2, even_b);
 }
 
+// The sizes of the terms that WeightsAdjoint adds up.
+HWY_INLINE void WeightsAdjointTerms(const V* m, V* to) {
+  const V of_a = hn::Add(hn::Abs(m[1]), hn::Abs(m[2]));
+  const V of_b = hn::Add(hn::Abs(m[3]), hn::Abs(m[4]));
+  to[0] = hn::Add(hn::Add(hn::Abs(m[0]), of_a), of_b);
+  to[1] = Plus(Times(kA, of_a), kB, of_b);
+  to[2] = Plus(Plus(hn::Abs(m[5]), kA2, of_a), kB2, of_b);
+}
+
 // Applies a transform of kIn numbers to kOut down the columns of a square, and then along its rows.
 // `from` and `to` give the address of a row and a column.
 template <int kIn, int kOut, void (*kTransform)(const V*, V*), typename From, typename To>
@@ -157,6 +166,23 @@ void TransformToTaps(const float* points, int64_t point_stride, int64_t count, f
   BothWays<kWinogradPatch, kWinogradTaps, WeightsAdjoint>(
       count, Grid<const float>{points, kWinogradPatch * point_stride, point_stride},
       Grid<float>{taps, kWinogradTaps * count, count});
+  // A tap that is all rounding error is most likely zero, and Adam would scale the error up.
+  constexpr float kRounding = 0x1p-21F;
+  constexpr int64_t kTaps = kWinogradTaps * kWinogradTaps;
+  constexpr int64_t kWidth = kLanes<float>;
+  const Tag<float> d;
+  for (int64_t lane = 0; lane < count; lane += kWidth) {
+    float terms[kTaps * kWidth];
+    BothWays<kWinogradPatch, kWinogradTaps, WeightsAdjointTerms>(
+        kWidth, Grid<const float>{points + lane, kWinogradPatch * point_stride, point_stride},
+        Grid<float>{terms, kWinogradTaps * kWidth, kWidth});
+    for (int64_t i = 0; i < kTaps; ++i) {
+      float* const tap = taps + i * count + lane;
+      const V error = Times(kRounding, hn::LoadU(d, terms + i * kWidth));
+      const V sum = hn::LoadU(d, tap);
+      hn::StoreU(hn::IfThenZeroElse(hn::Lt(hn::Abs(sum), error), sum), d, tap);
+    }
+  }
 }
 
 const WinogradKernels* WinogradKernelsOf() {
