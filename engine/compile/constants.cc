@@ -14,6 +14,7 @@ template <typename Instructions>
 std::vector<bool> FindFoldable(const Instructions& instructions) {
   constexpr int64_t kMaxBytes = 64 << 10;
   std::vector<bool> foldable;
+  foldable.reserve(instructions.size());
   for (const Instruction& instruction : instructions) {
     foldable.push_back(
         instruction.op != Op::kInput && instruction.type.bytes() <= kMaxBytes &&

@@ -10,6 +10,7 @@ namespace {
 
 std::vector<bool> FindConvolved(const Program& program) {
   std::vector<bool> convolved;
+  convolved.reserve(program.size());
   for (const Instruction& instruction : program.instructions) {
     convolved.push_back(
         FamilyOf(instruction.op) == Family::kWindow ||

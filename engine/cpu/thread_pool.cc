@@ -39,7 +39,7 @@ struct Job {
   int64_t count;
   int64_t pieces;  // In a share.
   absl::Span<Share> shares;
-  alignas(64) std::atomic<int> helpers = 0;  // Still at work.
+  std::atomic<int> helpers = 0;  // Still at work.
 
   void RunFrom(size_t own) const {
     if (pieces == 1) return RunPiece(own, 0);
