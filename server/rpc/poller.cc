@@ -116,6 +116,7 @@ class Poller::WireCall : public Call {
     const absl::Status outcome = RunHandler({.only_if_quick = true});
     if (NeedsWorker(outcome)) return false;
     Finish(outcome);
+    poller_.NoteQuickAnswer();
     return true;
   }
 
@@ -253,8 +254,8 @@ class Poller::RequestStream final : public WireCall {
 };
 
 Poller::Poller(const Backend& backend, std::unique_ptr<grpc::ServerCompletionQueue> queue,
-               absl::Span<const Route> routes)
-    : backend_(backend), queue_(std::move(queue)) {
+               absl::Span<const Route> routes, bool may_spin)
+    : backend_(backend), queue_(std::move(queue)), may_spin_(may_spin) {
   for (const Route& route : routes) {
     const bool quick = route.method->start == Method::Start::kAtOnce;
     for (int i = 0; i < (quick ? kListenersPerQuickMethod : 1); ++i) Listen(route);
@@ -284,10 +285,27 @@ void Poller::CheckSockets() {
   empty_queue_.AsyncNext(&tag, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
 }
 
+// Waking a thread takes a fifth as long as a whole small call. A caller that has come back this
+// soon will most likely do so again.
+void Poller::NoteQuickAnswer() {
+  constexpr auto kSoon = std::chrono::microseconds(300);
+  if (!may_spin_) return;
+  const Clock::time_point now = Clock::now();
+  if (now - std::exchange(last_answer_, now) < kSoon) awake_until_ = now + kSoon;
+}
+
+bool Poller::Next(void** tag, bool* ok) {
+  for (; Clock::now() < awake_until_; std::this_thread::yield()) {
+    const auto status = queue_->AsyncNext(tag, ok, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    if (status != grpc::CompletionQueue::TIMEOUT) return status == grpc::CompletionQueue::GOT_EVENT;
+  }
+  return queue_->Next(tag, ok);
+}
+
 void Poller::Poll() {
   void* tag = nullptr;
   bool ok = false;
-  while (queue_->Next(&tag, &ok)) {
+  while (Next(&tag, &ok)) {
     const auto [call, handle] = *static_cast<WireCall::Event*>(tag);
     (call->*handle)(ok);
   }

@@ -16,6 +16,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
+#include "engine/cpu/allowance.h"
 #include "engine/tensor/status.h"
 #include "server/access/address.h"
 #include "server/log/log.h"
@@ -108,7 +109,11 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(const Options& optio
         IsUnixSocket(address) ? ": its folder is missing or not writable, or another file is there"
                               : ": the port is taken, or the host is not this one"));
   }
-  for (auto& queue : queues) parts->pollers.emplace_back(backend, std::move(queue), routes);
+  // Spinning must not use up a small quota of CPU time, which would stall the whole process.
+  const bool may_spin = cpu::UsableCores() >= 2 * options.polling_threads;
+  for (auto& queue : queues) {
+    parts->pollers.emplace_back(backend, std::move(queue), routes, may_spin);
+  }
   return std::unique_ptr<RpcServer>(new RpcServer(std::move(parts), port));
 }
 
