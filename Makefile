@@ -4,7 +4,7 @@
 #   make demo       train and explain a network through the server
 #   make build      the server, tests and benchmarks, into build/bin
 #   make test       unit and end-to-end tests
-#   make sanitize   the same under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make sanitize   nearly all of them under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make races      the scheduler's and the registry's tests under ThreadSanitizer
 #   make soak       ten minutes of every call, at twice the server's capacity
 #   make fuzz       ten minutes each for models, requests and the CLI's readers
@@ -50,8 +50,10 @@ test: $(OPENVINO).stamp build $(VENV)/client.stamp $(GRPCURL) $(HELM)
 	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error
 	$(VENV)/bin/pytest -ra --numprocesses $$(nproc) --dist loadfile tests/e2e
 
+# Leaves out the slow tests whose code is not ours, or is run by quicker ones too.
 sanitize:
-	$(MAKE) test BUILD=build/sanitize SANITIZE=address,undefined
+	PYTEST_ADDOPTS='-k "not (test_helm or test_other_languages or openvino_conforms or learns_as_well)"' \
+	  $(MAKE) test BUILD=build/sanitize SANITIZE=address,undefined
 
 races:
 	@$(INSTALL) build test
