@@ -50,6 +50,11 @@ class Form:
     steps: int = 1  # In one call.
 
 
+def less_empty_call(gross: float, empty_call: float) -> float:
+    # The difference of two medians cannot resolve less than this.
+    return max(gross - empty_call, 0.02 * gross)
+
+
 @dataclass(frozen=True)
 class Timing:
     """Seconds for one step of a Train row, or one call of any other."""
@@ -62,8 +67,7 @@ class Timing:
 
     @property
     def net(self) -> float:
-        # The difference of two medians cannot resolve less than this.
-        return max(self.gross - self.empty_call, 0.02 * self.gross)
+        return less_empty_call(self.gross, self.empty_call)
 
     @property
     def ratio(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import gradwire
 
 from ..report import duration, print_table
-from ..timing import Form, Settings, sampler
+from ..timing import Form, Settings, less_empty_call, sampler
 from ..turns import (
     Job,
     Peer,
@@ -34,15 +34,14 @@ def through_client(job: Job, client: gradwire.Client) -> Form:
     return Form("Through gRPC", dict(call()), sampler(call))
 
 
-def empty_call(side: str, peer: Peer, settings: Settings) -> float:
-    prepare = partial(CALLS[side], EMPTY, *EMPTY.objectives, {"x": np.ones(1)})
-    return by_turns([peer.form(EMPTY.name, prepare)], settings.seconds)[0]
+def empty_call(side: str, peer: Peer) -> Form:
+    return peer.form(EMPTY.name, partial(CALLS[side], EMPTY, *EMPTY.objectives, {"x": np.ones(1)}))
 
 
 def measure(
     problem: Problem, job: Job, peers: dict[str, Peer], client: gradwire.Client, settings: Settings
 ) -> dict[str, float]:
-    """The seconds of each side's fastest form."""
+    """The seconds of each side's fastest form, and of each peer's empty call in the same turns."""
     sides = [
         (side, peer.form(objective.__name__, partial(CALLS[side], problem, objective, job.inputs)))
         for side, peer in peers.items()
@@ -52,6 +51,7 @@ def measure(
     with on_engine(job, settings) as engine:
         for side, form in sides:
             check_agreement(f"{job.name}, against {side}", engine.results, form.results)
+        sides += [(f"{side}, empty", empty_call(side, peer)) for side, peer in peers.items()]
         ours, *others = by_turns([engine, *(form for _, form in sides)], settings.seconds)
     times = {"engine": ours}
     for (side, _), seconds in zip(sides, others, strict=True):
@@ -65,14 +65,14 @@ def main() -> None:
     ratios = []
     with Peer() as jax, Peer() as torch, local_server(settings) as server:
         peers = dict(zip(CALLS, (jax, torch), strict=True))
-        empty = {side: empty_call(side, peer, settings) for side, peer in peers.items()}
         jobs = ((problem, problem.job(sizes)) for problem in PROBLEMS for sizes in problem.sizes)
         for problem, job in jobs:
             if not wanted(job.name):
                 continue
             times = measure(problem, job, peers, server.client, settings)
             fastest = min(times[side] for side in CALLS)
-            ratios.append(min(times[side] - empty[side] for side in CALLS) / times["engine"])
+            net = min(less_empty_call(times[side], times[f"{side}, empty"]) for side in CALLS)
+            ratios.append(net / times["engine"])
             in_process = [duration(times[side]) for side in ("engine", *CALLS)]
             remote = [duration(times["client"]), f"{fastest / times['client']:.2f}x"]
             lines.append([job.name, *in_process, f"{ratios[-1]:.2f}x", *remote])
@@ -83,8 +83,7 @@ def main() -> None:
     print_table(lines)
     if ratios:
         print(summary(ratios))
-    calls = ", ".join(f"{duration(seconds)} in {side}" for side, seconds in empty.items())
-    print(f"A ratio is the faster peer's time over ours. The first is less an empty call: {calls}.")
+    print("A ratio is the faster peer's time over ours. The first is less its empty call.")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from ..report import duration, print_table
-from ..timing import Settings
+from ..timing import Settings, less_empty_call
 from ..turns import (
     GROWTH_COLUMNS,
     SCALES,
@@ -38,7 +38,7 @@ def measure(job: Job, peer: Peer, settings: Settings, empty_call: float = 0) -> 
         for form in forms:
             check_agreement(job.name, engine.results, form.results, slack=10)
         ours, *theirs = by_turns([engine, *forms], settings.seconds)
-    return Times(ours, min(theirs) - empty_call)
+    return Times(ours, less_empty_call(min(theirs), empty_call))
 
 
 def print_nodes(
