@@ -95,8 +95,7 @@ absl::Status RunError(const Origin& origin, absl::string_view message) {
 
 absl::Status CheckIndices(DimSpan indices, int64_t low, int64_t high, const Origin& origin,
                           absl::string_view noun) {
-  // A pass without branches is several times as quick. Each difference is negative if one is
-  // outside.
+  // First without branches: for an index that is outside, one of the differences is negative.
   uint64_t signs = 0;
 #pragma GCC unroll 4
   for (const uint64_t index : indices) signs |= (index - low) | (high - 1 - index);

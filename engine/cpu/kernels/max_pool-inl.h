@@ -56,7 +56,7 @@ void Pool(const PoolWindows& windows, const std::byte* operand, std::byte* resul
   const auto* const x = reinterpret_cast<const T*>(bytes);
   const auto* const from = reinterpret_cast<const T*>(operand);
   auto* const to = reinterpret_cast<T*>(result);
-  // With the commonest window's taps in registers, a vector takes half as long.
+  // The commonest window keeps its taps in registers.
   if (constexpr size_t kTaps = 4; taps.size() == kTaps && channels % kLanes<T> == 0) {
     const std::array<Offsets, kTaps> four = {taps[0], taps[1], taps[2], taps[3]};
     for (const Offsets at : pixels) {
