@@ -47,13 +47,14 @@ build: configure
 
 test: $(OPENVINO).stamp build $(VENV)/client.stamp $(GRPCURL) $(HELM)
 	@$(INSTALL) demo e2e
-	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) --parallel $$(nproc) --output-on-failure --no-tests=error $(CTEST_FLAGS)
 	$(VENV)/bin/pytest -ra --numprocesses $$(nproc) --dist loadfile tests/e2e
 
 # Leaves out the slow tests whose code is not ours, or is run by quicker ones too.
 sanitize:
 	PYTEST_ADDOPTS='-k "not (test_helm or test_other_languages or openvino_conforms or learns_as_well)"' \
-	  $(MAKE) test BUILD=build/sanitize SANITIZE=address,undefined
+	  $(MAKE) test BUILD=build/sanitize SANITIZE=address,undefined \
+	  CTEST_FLAGS="--exclude-regex 'HasRowsThatHold/(RNN|GRU|LSTM|Attention|LinearAttention)'"
 
 races:
 	@$(INSTALL) build test
